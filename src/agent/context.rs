@@ -1,0 +1,226 @@
+//! What the model sees: a fold over the log from the last compaction on.
+//!
+//! Calls and results pair up by construction, whatever the log holds. A result with no call is dropped, and a call
+//! with no result is given one.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::instructions::Instructions;
+use super::{Journal, compaction};
+use crate::protocol::{CallId, CallStatus, Entry, FileVersion, Part, Record, Reply, Seq, Setup, ToolResult};
+use crate::provider::{Client, Failure, History, Message, Progress, Provenance, Request};
+use crate::store::entries::{self, Kind};
+
+/// About what an image of the largest size that kitty sends costs.
+const IMAGE_TOKENS: u64 = 2500;
+
+pub struct Context {
+    pub client: Client,
+    pub setup: Setup,
+    setup_seq: Seq,
+    pub view: View,
+}
+
+/// The part of a context that comes from the log.
+#[derive(Default)]
+pub struct View {
+    history: History,
+    /// The latest reply's calls: the id in the log, the id on the wire, and the result once it is in.
+    open_calls: Vec<(CallId, CallId, Option<ToolResult>)>,
+    used_ids: HashSet<CallId>,
+    /// Text for the user's side. It goes out as one message, since strict templates demand that roles alternate.
+    unsent: String,
+    /// A guess from the text's length.
+    estimate: u64,
+    /// The server's last credible count, and what the estimate was then.
+    counted: (u64, u64),
+    pub last_seq: Seq,
+    pub has_images: bool,
+    /// Each file's digest as the model last saw it.
+    pub seen: HashMap<PathBuf, u64>,
+    /// The instruction files that the model has been given.
+    pub instructions: Vec<FileVersion>,
+}
+
+impl Context {
+    pub fn load(client: Client, setup: (Seq, Setup), journal: &Journal) -> Result<Self> {
+        let mut context = Self { client, setup: Setup::default(), setup_seq: Seq(0), view: View::default() };
+        context.reload(setup, journal)?;
+        Ok(context)
+    }
+
+    pub fn reload(&mut self, setup: (Seq, Setup), journal: &Journal) -> Result<()> {
+        (self.setup_seq, self.setup) = setup;
+        self.view =
+            View { instructions: self.setup.instructions.clone(), estimate: self.fixed_tokens(), ..View::default() };
+        let mut after = Seq(0);
+        if let Some(Record { entry: Entry::Compaction(compaction), .. }) = journal.last(Kind::Compaction)? {
+            after = Seq(compaction.first_kept.0 - 1);
+            self.say(&compaction::render(&compaction));
+        }
+        let mut damaged = Vec::new();
+        journal.store.read(|db| {
+            entries::scan(db, &journal.session, after, |record| {
+                match record {
+                    Ok(record) => self.apply(&record),
+                    Err(entry) => damaged.push(entry.seq.to_string()),
+                }
+                ControlFlow::Continue(())
+            })
+        })?;
+        if !damaged.is_empty() {
+            journal.notice(format!(
+                "This session's log is damaged at entry {}. The rest was loaded.",
+                damaged.join(", ")
+            ))?;
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        self.view.last_seq = record.seq;
+        match &record.entry {
+            Entry::Prompt { text } => self.say(text),
+            Entry::Reminder { text } => self.say(&format!("<kitty>{text}</kitty>")),
+            // An earlier one is in the setup's system prompt.
+            Entry::Instructions { file, text } if record.seq > self.setup_seq => {
+                self.view.instructions.retain(|known| known.path.parent() != file.path.parent());
+                self.view.instructions.push(file.clone());
+                let instructions = Instructions::render(&file.path, text);
+                self.say(&format!("<kitty>These instructions now apply to their folder.\n{instructions}\n</kitty>"));
+            }
+            Entry::Reply(reply) => self.add_reply(record.seq, reply),
+            Entry::Result(result) => self.add_result(record.seq, result),
+            // A request may have gone out with what was said so far, so later words must not join that message.
+            Entry::TurnEnded(_) => self.seal(),
+            Entry::Instructions { .. } | Entry::Setup(_) | Entry::Notice { .. } | Entry::Compaction(_) => {}
+        }
+    }
+
+    pub async fn send(&mut self, cache_key: &str, progress: impl FnMut(Progress)) -> Result<Reply, Failure> {
+        self.seal();
+        let (Setup { system, tools, .. }, input_tokens) = (&self.setup, self.tokens());
+        self.client
+            .send(&Request { system, tools, history: &self.view.history, cache_key, input_tokens }, progress)
+            .await
+    }
+
+    /// How much of the window is used.
+    pub fn tokens(&self) -> u64 {
+        let (counted, estimate_then) = self.view.counted;
+        counted + (self.view.estimate - estimate_then)
+    }
+
+    /// The system prompt's and the tools' share.
+    pub fn fixed_tokens(&self) -> u64 {
+        tokens_in(&self.setup.system) + tokens_in(&serde_json::to_string(&self.setup.tools).unwrap_or_default())
+    }
+
+    pub fn estimate(&self) -> u64 {
+        self.view.estimate
+    }
+
+    fn say(&mut self, text: &str) {
+        if !self.view.unsent.is_empty() {
+            self.view.unsent.push_str("\n\n");
+        }
+        self.view.unsent.push_str(text);
+        self.view.estimate += tokens_in(text);
+    }
+
+    /// Encodes whatever the user's side has gathered: the results first, then the text.
+    fn seal(&mut self) {
+        let lost = |id| ToolResult::new(id, CallStatus::Unknown, "This call's result was lost.");
+        let results = self.view.open_calls.drain(..).map(|(_, id, result)| match result {
+            Some(result) => ToolResult { call: id, ..result },
+            None => lost(id),
+        });
+        let results: Vec<_> = results.collect();
+        if !results.is_empty() {
+            self.client.append(&mut self.view.history, Message::Results(&results));
+        }
+        let text = std::mem::take(&mut self.view.unsent);
+        if !text.trim().is_empty() {
+            self.client.append(&mut self.view.history, Message::User(&text));
+        }
+    }
+
+    fn add_reply(&mut self, seq: Seq, reply: &Reply) {
+        self.seal();
+        let provenance = match reply.model == self.setup.model && seq > self.setup.withheld.reasoning_through {
+            true if seq > self.setup_seq => Provenance::Current,
+            true => Provenance::EarlierPrefix,
+            false => Provenance::Foreign,
+        };
+        let is_credible = provenance == Provenance::Current && reply.usage.input >= self.view.estimate / 2;
+        // Servers reject a reply with nothing in it, and reasoning alone counts as nothing.
+        if reply.calls().next().is_none() && reply.text().trim().is_empty() {
+            return;
+        }
+        self.view.estimate += reply_tokens(reply);
+        if is_credible {
+            self.view.counted = (reply.usage.input + reply.usage.output.max(reply_tokens(reply)), self.view.estimate);
+        }
+        let mut sent = reply.clone();
+        for (part, number) in sent.parts.iter_mut().zip(0..) {
+            let Part::Call(call) = part else { continue };
+            let logged = call.id.clone();
+            // One vendor's ids can be too long for another, have the wrong characters, or repeat.
+            let is_fresh = self.view.used_ids.insert(logged.clone());
+            if reply.model != self.setup.model && !(is_fresh && is_portable(&logged)) {
+                call.id = CallId(format!("k{:06}{number:02}", seq.0));
+            }
+            self.view.open_calls.push((logged, call.id.clone(), None));
+        }
+        self.client.append(&mut self.view.history, Message::Assistant(&sent, provenance));
+    }
+
+    fn add_result(&mut self, seq: Seq, result: &ToolResult) {
+        let mut open = self.view.open_calls.iter_mut();
+        let Some((.., slot)) = open.find(|(id, _, slot)| *id == result.call && slot.is_none()) else { return };
+        let mut result = result.clone();
+        if (!self.client.sees_images() || seq <= self.setup.withheld.images_through) && result.image.take().is_some() {
+            result.text.push_str("\n[This model does not accept the image, so you cannot see it.]");
+        }
+        self.view.has_images |= result.image.is_some();
+        self.view.seen.extend(result.file.take().map(|file| (file.path, file.digest)));
+        self.view.estimate += result_tokens(&result);
+        *slot = Some(result);
+    }
+}
+
+fn is_portable(id: &CallId) -> bool {
+    id.0.len() <= 40 && id.0.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-')
+}
+
+/// Four bytes a token, plus the few that frame a message. The server's own count corrects it at each step.
+pub fn tokens_in(text: &str) -> u64 {
+    text.len() as u64 / 4 + 4
+}
+
+pub fn entry_tokens(entry: &Entry) -> u64 {
+    match entry {
+        Entry::Prompt { text } | Entry::Reminder { text } => tokens_in(text),
+        Entry::Reply(reply) => reply_tokens(reply),
+        Entry::Result(result) => result_tokens(result),
+        _ => 0,
+    }
+}
+
+fn reply_tokens(reply: &Reply) -> u64 {
+    let tokens = reply.parts.iter().map(|part| match part {
+        Part::Text { text, .. } => tokens_in(text),
+        Part::Call(call) => tokens_in(&call.arguments) + tokens_in(&call.name),
+        // Most servers drop it from the prompt once its turn is over.
+        Part::Reasoning { .. } => 0,
+    });
+    tokens.sum()
+}
+
+fn result_tokens(result: &ToolResult) -> u64 {
+    tokens_in(&result.text) + if result.image.is_some() { IMAGE_TOKENS } else { 0 }
+}

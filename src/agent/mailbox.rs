@@ -1,0 +1,222 @@
+//! An agent's way in. It goes on taking commands while the agent waits for a model or a tool.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::Journal;
+use super::turn::Halt;
+use crate::protocol::{Command, Delivery, Entry, Event, Question, QuestionId, Queued, Record};
+use crate::step::Ask;
+use crate::store::queue;
+
+pub enum Work {
+    Turn,
+    Compact,
+    UseModel,
+}
+
+pub struct Mailbox {
+    commands: mpsc::Receiver<Command>,
+    asks: mpsc::Receiver<Ask>,
+    journal: Journal,
+    /// Mirrors the stored queue.
+    queue: VecDeque<Queued>,
+    opening: Opening,
+    /// Of the work in hand.
+    cancel: CancellationToken,
+    question: Option<(QuestionId, oneshot::Sender<bool>)>,
+    questions_asked: u64,
+    model_choice: Option<(Option<String>, Option<String>)>,
+    wants_compaction: bool,
+    closed: bool,
+}
+
+/// Which queued messages open the next turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Opening {
+    /// What a crash left in the queue does not run by itself.
+    NotYet,
+    All,
+    Next,
+}
+
+impl Mailbox {
+    pub fn new(commands: mpsc::Receiver<Command>, asks: mpsc::Receiver<Ask>, journal: Journal) -> Result<Self> {
+        let mailbox = Self {
+            commands,
+            asks,
+            queue: journal.store.read(|db| queue::list(db, &journal.session))?.into(),
+            journal,
+            opening: Opening::NotYet,
+            cancel: CancellationToken::new(),
+            question: None,
+            questions_asked: 0,
+            model_choice: None,
+            wants_compaction: false,
+            closed: false,
+        };
+        mailbox.show_queue();
+        Ok(mailbox)
+    }
+
+    /// `None` once every front end has left.
+    pub async fn next_work(&mut self) -> Option<Work> {
+        while !self.closed {
+            self.cancel = CancellationToken::new();
+            if self.model_choice.is_some() {
+                return Some(Work::UseModel);
+            } else if self.take_compaction_request() {
+                return Some(Work::Compact);
+            } else if self.has_work() {
+                return Some(Work::Turn);
+            }
+            let command = self.commands.recv().await;
+            match &command {
+                Some(Command::Prompt { .. }) => self.opening = Opening::All,
+                Some(Command::Interrupt) => self.hand_back_queue(),
+                _ => {}
+            }
+            self.handle(command);
+        }
+        None
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.model_choice.is_some()
+            || self.wants_compaction
+            || (self.opening != Opening::NotYet && !self.queue.is_empty())
+    }
+
+    pub fn cancel_token(&self) -> CancellationToken {
+        self.cancel.clone()
+    }
+
+    /// Runs `work` to its end, which it must bring forward itself when the token is cancelled.
+    pub async fn attend<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let output = loop {
+            tokio::select! {
+                biased;
+                command = self.commands.recv(), if !self.closed => self.handle(command),
+                output = &mut work => break output,
+                Some(ask) = self.asks.recv(), if self.question.is_none() => self.pose(ask),
+            }
+        };
+        while self.asks.try_recv().is_ok() {}
+        self.close_question();
+        output
+    }
+
+    /// Runs `work`, and abandons it if the person interrupts.
+    pub async fn interruptibly<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Halt> {
+        let cancel = self.cancel_token();
+        self.attend(cancel.run_until_cancelled(work)).await.ok_or(Halt::Interrupted)
+    }
+
+    /// Moves the messages that open a turn from the queue to the log.
+    pub fn deliver_opening(&mut self) -> Result<Vec<Arc<Record>>> {
+        let first = self.queue.front().map(|queued| queued.id);
+        let all = std::mem::replace(&mut self.opening, Opening::Next) == Opening::All;
+        self.deliver(|queued| all || Some(queued.id) == first)
+    }
+
+    pub fn deliver_steering(&mut self) -> Result<Vec<Arc<Record>>> {
+        self.deliver(|queued| queued.delivery == Delivery::Steer)
+    }
+
+    pub fn has_steering(&self) -> bool {
+        self.queue.iter().any(|queued| queued.delivery == Delivery::Steer)
+    }
+
+    /// A turn that did not finish is no ground for what was queued behind it. With nobody left to hand the
+    /// messages to, they stay stored for `resume`.
+    pub fn hand_back_queue(&mut self) {
+        self.opening = Opening::NotYet;
+        if self.closed || self.queue.is_empty() {
+            return;
+        }
+        let ids = self.queue.iter().map(|queued| queued.id);
+        if self.journal.store.write(|db| ids.into_iter().try_for_each(|id| queue::remove(db, id))).is_ok() {
+            let texts = self.queue.drain(..).map(|queued| queued.text.to_string()).collect();
+            self.journal.publish(Event::Returned { texts });
+            self.show_queue();
+        }
+    }
+
+    pub fn take_model_choice(&mut self) -> Option<(Option<String>, Option<String>)> {
+        self.model_choice.take()
+    }
+
+    pub fn take_compaction_request(&mut self) -> bool {
+        std::mem::take(&mut self.wants_compaction)
+    }
+
+    fn handle(&mut self, command: Option<Command>) {
+        match command {
+            Some(Command::Prompt { text, delivery }) => self.enqueue(text, delivery),
+            Some(Command::Interrupt) => self.cancel.cancel(),
+            Some(Command::Answer { question, allow }) => {
+                if let Some((_, answer)) = self.question.take_if(|(open, _)| *open == question) {
+                    answer.send(allow).ok();
+                    self.close_question();
+                }
+            }
+            Some(Command::UseModel { provider, model }) => self.model_choice = Some((provider, model)),
+            Some(Command::Compact) => self.wants_compaction = true,
+            None => {
+                self.closed = true;
+                self.cancel.cancel();
+            }
+        }
+    }
+
+    fn enqueue(&mut self, text: String, delivery: Delivery) {
+        let journal = &self.journal;
+        match journal.store.write(|db| queue::push(db, &journal.session, &journal.secrets.redact(&text), delivery)) {
+            Ok(queued) => self.queue.push_back(queued),
+            Err(error) => {
+                journal.publish(Event::Returned { texts: vec![text] });
+                journal.publish(Event::Fault { message: format!("{error:#}") });
+            }
+        }
+        // One that opens a turn leaves the queue at once, and should not flicker through it.
+        if self.opening != Opening::All {
+            self.opening = Opening::Next;
+            self.show_queue();
+        }
+    }
+
+    fn deliver(&mut self, is_due: impl Fn(&Queued) -> bool) -> Result<Vec<Arc<Record>>> {
+        let mut records = Vec::new();
+        while let Some((index, Queued { id, text, .. })) =
+            self.queue.iter().enumerate().find(|(_, queued)| is_due(queued))
+        {
+            records
+                .push(self.journal.record_with(Entry::Prompt { text: text.to_string() }, |db| queue::remove(db, *id))?);
+            self.queue.remove(index);
+            self.show_queue();
+        }
+        Ok(records)
+    }
+
+    fn show_queue(&self) {
+        self.journal.update(|status| status.queue = self.queue.iter().cloned().collect());
+    }
+
+    fn pose(&mut self, Ask { reason, action, answer }: Ask) {
+        self.questions_asked += 1;
+        let id = QuestionId(self.questions_asked);
+        self.question = Some((id, answer));
+        self.journal.update(|status| status.question = Some(Question { id, reason, action }));
+    }
+
+    fn close_question(&mut self) {
+        self.question = None;
+        self.journal.update(|status| status.question = None);
+    }
+}

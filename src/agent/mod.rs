@@ -1,0 +1,155 @@
+//! The agent: one actor, with one turn loop.
+//!
+//! It writes what happens to a [`Journal`], and derives what the model sees from that log alone, so a resumed
+//! session sends exactly what an unbroken one would have.
+
+mod compaction;
+mod context;
+mod instructions;
+mod journal;
+mod mailbox;
+mod prose_call;
+mod recovery;
+mod repeats;
+mod setup;
+mod turn;
+
+use anyhow::Result;
+use context::Context;
+pub use journal::Journal;
+use mailbox::{Mailbox, Work};
+use tokio::sync::mpsc;
+use turn::{Halt, Turn};
+
+use crate::config::{Config, Key, Name, Setting, Source};
+use crate::protocol::{Activity, Command, Entry, Event, Outcome};
+use crate::provider::{Client, Endpoint};
+use crate::step::{Ask, Steps};
+
+pub struct Agent {
+    config: Config,
+    endpoint: Endpoint,
+    journal: Journal,
+    mailbox: Mailbox,
+    steps: Steps,
+    /// Made at the first turn, and again after a change of model.
+    context: Option<Context>,
+}
+
+impl Agent {
+    /// Settles whatever a crash left open in the log.
+    pub fn new(
+        config: Config,
+        journal: Journal,
+        steps: Steps,
+        commands: mpsc::Receiver<Command>,
+        asks: mpsc::Receiver<Ask>,
+    ) -> Result<Self> {
+        let endpoint = Endpoint::resolve(&config)?;
+        recovery::close_unfinished_turn(&journal, &steps)?;
+        journal.update(|status| (status.model, status.mode) = (endpoint.model.name.clone(), steps.scope.mode));
+        let mailbox = Mailbox::new(commands, asks, journal.clone())?;
+        Ok(Self { config, endpoint, journal, mailbox, steps, context: None })
+    }
+
+    /// Serves commands until every sender is gone.
+    pub async fn run(mut self) {
+        while let Some(work) = self.mailbox.next_work().await {
+            self.journal.update(|status| status.activity = Activity::Working);
+            let done = match work {
+                Work::Turn => self.take_turn().await,
+                Work::Compact => self.compact().await,
+                Work::UseModel => self.use_model(),
+            };
+            if let Err(error) = done {
+                // The log may now lack something that the context has, or the reverse.
+                self.context = None;
+                self.mailbox.hand_back_queue();
+                self.journal.publish(Event::Fault { message: self.redacted(&error) });
+            }
+            if !self.mailbox.has_work() {
+                self.journal.update(|status| status.activity = Activity::Idle);
+            }
+        }
+    }
+
+    async fn take_turn(&mut self) -> Result<()> {
+        if self.context.is_none() {
+            recovery::close_unfinished_turn(&self.journal, &self.steps)?;
+        }
+        for record in self.mailbox.deliver_opening()? {
+            self.context.iter_mut().for_each(|context| context.apply(&record));
+        }
+        let outcome = match self.converse().await {
+            Ok(()) => Outcome::Done,
+            Err(Halt::Interrupted) => Outcome::Interrupted,
+            Err(Halt::Failed(error)) => Outcome::Failed { reason: self.redacted(&error) },
+            Err(Halt::Unsaved(error)) => return Err(error),
+        };
+        if outcome == Outcome::Interrupted {
+            self.steps.scope.jobs.stop_strays().await;
+        }
+        if outcome != Outcome::Done {
+            self.mailbox.hand_back_queue();
+        }
+        let ended = self.journal.record(Entry::TurnEnded(outcome))?;
+        self.context.iter_mut().for_each(|context| context.apply(&ended));
+        Ok(())
+    }
+
+    /// One turn. It can change model between any two requests.
+    async fn converse(&mut self) -> Result<(), Halt> {
+        let mut progress = turn::Progress::new(&self.config);
+        loop {
+            if let Err(error) = self.use_model() {
+                self.journal.notice(format!("The model was not changed: {error:#}"))?;
+            }
+            if self.turn().await?.step(&mut progress).await?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn compact(&mut self) -> Result<()> {
+        let compacted = async { self.turn().await?.compact_on_request().await };
+        match compacted.await {
+            Ok(()) | Err(Halt::Interrupted) => Ok(()),
+            Err(Halt::Failed(error) | Halt::Unsaved(error)) => Err(error),
+        }
+    }
+
+    /// Connects and loads the context, unless that is done already.
+    async fn turn(&mut self) -> Result<Turn<'_>, Halt> {
+        let context = match self.context.take() {
+            Some(context) => context,
+            None => {
+                let client = self.mailbox.interruptibly(Client::connect(self.endpoint.clone())).await?;
+                let client = client.map_err(Halt::Failed)?;
+                let setup = setup::current(&self.journal, &self.steps, &client.endpoint().model)?;
+                Context::load(client, setup, &self.journal)?
+            }
+        };
+        let context = self.context.insert(context);
+        Ok(Turn { context, journal: &self.journal, mailbox: &mut self.mailbox, steps: &self.steps })
+    }
+
+    /// Switches to the model that the person asked for, if they did.
+    fn use_model(&mut self) -> Result<()> {
+        let Some((provider, model)) = self.mailbox.take_model_choice() else { return Ok(()) };
+        let provider = provider.unwrap_or_else(|| self.endpoint.model.provider.clone());
+        // Pinning the present provider first ties the settings that were meant for it, its key above all, to it.
+        let flag = |key, value: &str| Setting::new(Name::Own(key), value, Source::Flag);
+        let config = self.config.pinned_to(&self.endpoint.model.provider);
+        let flags = [flag(Key::Provider, &provider)?, flag(Key::Model, &model.unwrap_or_default())?];
+        let config = config.overridden(flags.into_iter().flatten().collect());
+        self.endpoint = Endpoint::resolve(&config)?;
+        (self.config, self.context) = (config, None);
+        self.journal.update(|status| (status.model, status.context_window) = (self.endpoint.model.name.clone(), 0));
+        Ok(())
+    }
+
+    /// Servers quote the key back in some of their errors.
+    fn redacted(&self, error: &anyhow::Error) -> String {
+        self.config.secrets.redact(&format!("{error:#}")).into_owned()
+    }
+}

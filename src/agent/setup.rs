@@ -1,0 +1,65 @@
+//! The system prompt and the tool list, which stay frozen for as long as they can.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Journal;
+use super::instructions::{self, Instructions};
+use crate::config::asset;
+use crate::protocol::{Entry, FileVersion, ModelId, Record, Seq, Setup, Withheld};
+use crate::step::Steps;
+use crate::store::entries::Kind;
+
+/// The setup in the log if it still fits, else a new one.
+pub fn current(journal: &Journal, steps: &Steps, model: &ModelId) -> Result<(Seq, Setup)> {
+    let paths = &steps.scope.paths;
+    let Some(Record { seq, entry: Entry::Setup(last), .. }) = journal.last(Kind::Setup)? else {
+        return renew(journal, steps, model, Withheld::default(), &[]);
+    };
+    let prompt = asset!("prompts/system.md").text(&paths.home)?;
+    let same_prompt = last.system.strip_prefix(&prompt).is_some_and(|rest| rest.starts_with(FACTS));
+    if last.model == *model && last.folder == paths.folder && last.tools == steps.specs() && same_prompt {
+        return Ok((seq, last));
+    }
+    let withheld = if last.model == *model { last.withheld } else { Withheld::default() };
+    renew(journal, steps, model, withheld, &last.instructions)
+}
+
+const FACTS: &str = "\n\nWorking folder: ";
+
+/// Records a setup with every instruction file as it is now: the opening ones, and those in `loaded`.
+pub fn renew(
+    journal: &Journal,
+    steps: &Steps,
+    model: &ModelId,
+    withheld: Withheld,
+    loaded: &[FileVersion],
+) -> Result<(Seq, Setup)> {
+    let paths = &steps.scope.paths;
+    let mut system = asset!("prompts/system.md").text(&paths.home)?;
+    write!(system, "{FACTS}{}", paths.folder.display())?;
+    if paths.workspace.join(".git").exists() {
+        write!(system, "\nGit root: {}", paths.workspace.display())?;
+    }
+    let today = jiff::Timestamp::now().strftime("%F");
+    write!(system, "\nPlatform: {}\nDate: {today}", std::env::consts::OS)?;
+
+    let mut folders = instructions::opening_folders(paths);
+    for folder in loaded.iter().filter_map(|file| file.path.parent()).map(Path::to_owned) {
+        if folder.starts_with(&paths.workspace) && !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    let mut files = Vec::new();
+    for folder in folders {
+        if let Some(Instructions { file, text }) = Instructions::in_folder(&folder, paths, journal)? {
+            write!(system, "\n\n{}", Instructions::render(&file.path, &text))?;
+            files.push(file);
+        }
+    }
+    let (model, folder) = (model.clone(), paths.folder.clone());
+    let setup = Setup { model, folder, system, instructions: files, tools: steps.specs(), withheld };
+    Ok((journal.record(Entry::Setup(setup.clone()))?.seq, setup))
+}

@@ -1,0 +1,298 @@
+//! One step of a turn: make room, ask the model, run its calls.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use futures_util::future::join_all;
+
+use super::compaction::Pressure;
+use super::context::Context;
+use super::instructions::{self, Instructions};
+use super::mailbox::Mailbox;
+use super::repeats::{self, Repeats, Verdict};
+use super::{Journal, prose_call, setup};
+use crate::config::{Config, Key};
+use crate::protocol::{Delta, Entry, Event, Part, Reply, Stop, ToolCall, Withheld};
+use crate::provider::{self, Failure, FailureKind};
+use crate::step::{Done, Limits, Steps};
+use crate::util::text;
+
+/// How many times in a row a model is asked to put right a reply that cannot be used.
+const MOST_NUDGES: u32 = 3;
+const MOST_PARALLEL_READS: usize = 16;
+
+/// Why a turn ends early.
+pub enum Halt {
+    Interrupted,
+    Failed(anyhow::Error),
+    /// Something could not be stored or read back, so nothing more may be done.
+    Unsaved(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unsaved(error)
+    }
+}
+
+/// What a turn remembers from step to step.
+#[derive(Default)]
+pub struct Progress {
+    max_steps: Option<u64>,
+    max_cost: Option<f64>,
+    steps: u64,
+    pub cost: f64,
+    pub pressure: Pressure,
+    nudges: u32,
+    repeats: Repeats,
+    /// The folders that have been searched for instructions.
+    searched: HashSet<PathBuf>,
+    /// The kinds of complaint that have been answered by withholding something.
+    conceded: Vec<FailureKind>,
+    warned_of_truncation: bool,
+}
+
+impl Progress {
+    pub fn new(config: &Config) -> Self {
+        Self { max_steps: config.value(Key::MaxSteps), max_cost: config.value(Key::MaxCost), ..Self::default() }
+    }
+}
+
+pub struct Turn<'a> {
+    pub context: &'a mut Context,
+    pub journal: &'a Journal,
+    pub mailbox: &'a mut Mailbox,
+    pub steps: &'a Steps,
+}
+
+impl Turn<'_> {
+    /// Breaks when the model has given its answer.
+    pub async fn step(&mut self, progress: &mut Progress) -> Result<ControlFlow<()>, Halt> {
+        self.check_limits(progress)?;
+        if progress.steps == 0 {
+            self.load_instructions(instructions::opening_folders(&self.steps.scope.paths), progress)?;
+        }
+        for record in self.mailbox.deliver_steering()? {
+            self.context.apply(&record);
+            progress.repeats = Repeats::default();
+        }
+        self.make_room(progress).await?;
+        let reply = match self.request().await? {
+            Ok(reply) => reply,
+            Err(failure) => return self.concede(failure, progress).map(ControlFlow::Continue),
+        };
+        progress.steps += 1;
+        progress.cost += reply.usage.cost.unwrap_or_default();
+        progress.pressure.relieve();
+        progress.conceded.clear();
+        self.warn_of_truncation(&reply, progress)?;
+
+        let record = self.journal.record(Entry::Reply(reply))?;
+        self.context.apply(&record);
+        self.show_size();
+        let Entry::Reply(reply) = &record.entry else { unreachable!("a reply was recorded") };
+        let calls: Vec<_> = reply.calls().collect();
+        if calls.is_empty() {
+            return self.judge_answer(reply, progress);
+        }
+        progress.nudges = 0;
+        self.run_calls(&calls, progress).await.map(ControlFlow::Continue)
+    }
+
+    pub fn record(&mut self, entry: Entry) -> anyhow::Result<()> {
+        self.context.apply(&*self.journal.record(entry)?);
+        Ok(())
+    }
+
+    pub fn show_size(&self) {
+        let size = (self.context.tokens(), self.context.client.window());
+        self.journal.update(|status| {
+            (status.context_tokens, status.context_window) = size;
+            status.model.clone_from(&self.context.setup.model.name);
+        });
+    }
+
+    /// Starts the context afresh from a new setup.
+    pub fn renew(&mut self, withheld: Withheld) -> anyhow::Result<()> {
+        let setup = setup::renew(
+            self.journal,
+            self.steps,
+            &self.context.setup.model,
+            withheld,
+            &self.context.view.instructions,
+        )?;
+        self.context.reload(setup, self.journal)
+    }
+
+    fn check_limits(&self, progress: &Progress) -> Result<(), Halt> {
+        let endpoint = self.context.client.endpoint();
+        let reason = match (progress.max_steps, progress.max_cost) {
+            (Some(limit), _) if progress.steps >= limit => {
+                format!("stopped at the limit of {} (--max-steps)", text::count(limit, "step"))
+            }
+            (_, Some(limit)) if progress.cost >= limit => {
+                format!("stopped at ${:.4}, past the cost limit of ${limit} (--max-cost)", progress.cost)
+            }
+            (_, Some(_)) if !endpoint.has_price() => format!(
+                "--max-cost cannot be kept, because the price of {0} is not known. In {1}, add:\n\
+                 [\"{0}\"]\nprice = {{ input = 3.0, output = 15.0 }}  # dollars for a million tokens",
+                endpoint.model.name,
+                self.steps.scope.paths.home.join("models.toml").display()
+            ),
+            _ => return Ok(()),
+        };
+        Err(Halt::Failed(anyhow!(reason)))
+    }
+
+    /// Streams a reply. If the person interrupts, the words that they already saw are kept.
+    async fn request(&mut self) -> Result<Result<Reply, Failure>, Halt> {
+        self.show_size();
+        let (journal, mut said) = (self.journal, String::new());
+        let send = self.context.send(&journal.session.0, |progress| {
+            match &progress {
+                provider::Progress::Delta(Delta::Text(more)) => said.push_str(more),
+                provider::Progress::Delta(Delta::Reasoning(_)) => {}
+                provider::Progress::Retrying { .. } => said.clear(),
+            }
+            journal.publish(event_of(progress, journal));
+        });
+        let sent = self.mailbox.interruptibly(send).await;
+        if sent.is_err() && !said.trim().is_empty() {
+            let parts = vec![Part::Text { text: said, native: serde_json::Value::Null }];
+            let model = self.context.setup.model.clone();
+            self.record(Entry::Reply(Reply { model, parts, stop: Stop::Interrupted, ..Reply::default() }))?;
+        }
+        sent
+    }
+
+    /// Gives the server what its complaint asks for, where that is possible, so that the next step can try again.
+    fn concede(&mut self, failure: Failure, progress: &mut Progress) -> Result<(), Halt> {
+        let (now, withheld) = (self.context.view.last_seq, self.context.setup.withheld);
+        let (withheld, what) = match failure.kind {
+            FailureKind::Overflow => {
+                progress.pressure.overflowed(failure, self.context);
+                return Ok(());
+            }
+            kind if progress.conceded.contains(&kind) => return Err(Halt::Failed(failure.into())),
+            FailureKind::Signature => (Withheld { reasoning_through: now, ..withheld }, "earlier reasoning"),
+            FailureKind::Image if self.context.view.has_images => {
+                (Withheld { images_through: now, ..withheld }, "images")
+            }
+            _ => return Err(Halt::Failed(failure.into())),
+        };
+        progress.conceded.push(failure.kind);
+        self.journal.notice(format!("Trying again without {what}, because {failure}"))?;
+        Ok(self.renew(withheld)?)
+    }
+
+    /// Some servers, Ollama above all, drop the start of a long prompt and say nothing.
+    fn warn_of_truncation(&self, reply: &Reply, progress: &mut Progress) -> anyhow::Result<()> {
+        let (sent, read) = (self.context.estimate(), reply.usage.input);
+        if read == 0
+            || read >= sent / 2
+            || sent - read < 2000
+            || std::mem::replace(&mut progress.warned_of_truncation, true)
+        {
+            return Ok(());
+        }
+        self.journal.notice(format!(
+            "About {sent} tokens were sent but the server counted {read}, so it may be truncating the conversation. \
+             Raise its context length (OLLAMA_CONTEXT_LENGTH or num_ctx for Ollama, -c for llama.cpp), \
+             or set KITTY_CONTEXT_WINDOW to the size that it has."
+        ))
+    }
+
+    /// Decides whether a reply without calls is the turn's answer.
+    fn judge_answer(&mut self, reply: &Reply, progress: &mut Progress) -> Result<ControlFlow<()>, Halt> {
+        let said = reply.text();
+        let (fault, remedy, advice) = match reply.stop {
+            Stop::Refused => return Err(Halt::Failed(anyhow!("the provider declined to answer; reword the request"))),
+            Stop::OutputLimit => (
+                "The reply was cut off at the output limit",
+                "Continue from exactly where it stopped.",
+                "Raise KITTY_MAX_OUTPUT_TOKENS",
+            ),
+            _ if said.trim().is_empty() => {
+                ("The reply was empty", "Carry on, or give your answer.", "Try another model")
+            }
+            _ if prose_call::looks_like_call(&said, &self.context.setup.tools) => (
+                "A tool call was written as text, so it was not run",
+                "Send it as a real tool call. If it was only an example, say so.",
+                "Check that the model and its server's chat template support tools",
+            ),
+            _ if self.mailbox.has_steering() => return Ok(ControlFlow::Continue(())),
+            _ => return Ok(ControlFlow::Break(())),
+        };
+        progress.nudges += 1;
+        if progress.nudges > MOST_NUDGES {
+            return Err(Halt::Failed(anyhow!("{fault}, {} times in a row. {advice}", progress.nudges)));
+        }
+        self.journal.notice(format!("{fault}. Asking the model to try again."))?;
+        self.record(Entry::Reminder { text: format!("{fault}. {remedy}") })?;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Every call gets a result, cancelled or not, and each is committed before the next call starts.
+    async fn run_calls(&mut self, calls: &[&ToolCall], progress: &mut Progress) -> Result<(), Halt> {
+        let (steps, cancel) = (self.steps, self.mailbox.cancel_token());
+        let result_bytes = (self.context.client.window() as usize * 2 / 3).clamp(1000, 50_000);
+        let (mut fingerprints, mut folders) = (Vec::new(), Vec::new());
+        let batches = calls.chunk_by(|a, b| steps.only_reads(a) && steps.only_reads(b));
+        for batch in batches.flat_map(|batch| batch.chunks(MOST_PARALLEL_READS)) {
+            let limits = Limits { result_bytes, seen: &self.context.view.seen, cancel: &cancel };
+            let finished = self.mailbox.attend(join_all(batch.iter().map(|call| steps.take(call, &limits)))).await;
+            for (call, Done { result, touched }) in batch.iter().zip(finished) {
+                fingerprints.push(Repeats::fingerprint(call, &result));
+                folders.extend(touched.iter().flat_map(|path| instructions::folders_down_to(path, &steps.scope.paths)));
+                self.record(Entry::Result(result))?;
+            }
+        }
+        if cancel.is_cancelled() {
+            return Err(Halt::Interrupted);
+        }
+        self.load_instructions(folders, progress)?;
+        match progress.repeats.observe(fingerprints) {
+            Verdict::Fine => {}
+            Verdict::Warn => {
+                self.journal
+                    .notice("The model keeps repeating a call that has the same result. It has been warned.")?;
+                let text = "Warning: you have repeated the same call and got the same result each time. \
+                            Do something different, or tell the user what is in the way. If you go on, you will be stopped.";
+                self.record(Entry::Reminder { text: text.into() })?;
+            }
+            Verdict::Stop => {
+                let times = repeats::STOP_AT;
+                return Err(Halt::Failed(anyhow!(
+                    "stopped, because the model repeated one call {times} times with the same result"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the model any instructions in these folders that it has not had in their present form.
+    fn load_instructions(&mut self, folders: Vec<PathBuf>, progress: &mut Progress) -> anyhow::Result<()> {
+        for folder in folders {
+            if progress.searched.insert(folder.clone())
+                && let Some(Instructions { file, text }) =
+                    Instructions::in_folder(&folder, &self.steps.scope.paths, self.journal)?
+                && !self.context.view.instructions.contains(&file)
+            {
+                self.record(Entry::Instructions { file, text })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn event_of(progress: provider::Progress, journal: &Journal) -> Event {
+    match progress {
+        provider::Progress::Delta(delta) => Event::Delta(delta),
+        provider::Progress::Retrying { reason, attempt, wait } => {
+            let reason = journal.secrets.redact(&reason).into_owned();
+            Event::Retrying { reason, attempt, wait_millis: wait.as_millis() as u64 }
+        }
+    }
+}

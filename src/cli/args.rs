@@ -1,0 +1,141 @@
+//! The command line.
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::Shared;
+use crate::config::{Key, Name, Setting, Source};
+use crate::protocol::Mode;
+use crate::util::text;
+
+#[derive(Debug, Parser)]
+#[command(
+    name = "kitty",
+    version,
+    about = "A terminal workbench for coding agents",
+    override_usage = "kitty [OPTIONS]            open the workbench\n       \
+                      kitty [OPTIONS] \"PROMPT\"   do one task and print the answer\n       \
+                      kitty <COMMAND>"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub action: Option<Action>,
+    #[arg(hide = true)]
+    pub prompt: Vec<String>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Action {
+    /// Start a session: the same as kitty alone, but the prompt may be any word
+    Agent { prompt: Vec<String> },
+    /// Continue a session, in the workbench or with one more prompt
+    #[command(override_usage = "kitty resume [ID | --last] [PROMPT]")]
+    Resume {
+        /// This workspace's latest session, which is also the default
+        #[arg(long)]
+        last: bool,
+        /// Any unique start of a session's id, then a prompt; either can be left out
+        #[arg(value_name = "ID PROMPT")]
+        words: Vec<String>,
+    },
+    #[command(flatten)]
+    Shared(Shared),
+    /// Print a shell's completion script
+    #[command(alias = "completion")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Options for every command", next_display_order = 100)]
+pub struct Options {
+    /// Print JSON; for a task, one event a line
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// anthropic, openai, openai-compatible, or a preset such as ollama
+    #[arg(long, global = true, value_name = "NAME")]
+    provider: Option<String>,
+    /// The model, as its provider names it
+    #[arg(long, short, global = true, value_name = "NAME")]
+    model: Option<String>,
+    /// The provider's address
+    #[arg(long, global = true, value_name = "URL")]
+    base_url: Option<String>,
+    /// A [profiles.NAME] table of config.toml
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
+    /// How hard the model thinks: none, low, medium, high, ...
+    #[arg(long, global = true, value_name = "LEVEL", alias = "reasoning-effort")]
+    effort: Option<String>,
+    /// How much is done without asking
+    #[arg(long, global = true, value_parser = Mode::NAMES, ignore_case = true)]
+    mode: Option<String>,
+    /// Stop a task after this many replies from the model
+    #[arg(long, global = true, value_name = "N")]
+    max_steps: Option<String>,
+    /// Stop a task once it has cost this much
+    #[arg(long, global = true, value_name = "DOLLARS")]
+    max_cost: Option<String>,
+}
+
+impl Options {
+    pub fn settings(&self) -> Result<Vec<Setting>> {
+        let given = [
+            (Key::Provider, &self.provider),
+            (Key::Model, &self.model),
+            (Key::BaseUrl, &self.base_url),
+            (Key::Profile, &self.profile),
+            (Key::ReasoningEffort, &self.effort),
+            (Key::Mode, &self.mode),
+            (Key::MaxSteps, &self.max_steps),
+            (Key::MaxCost, &self.max_cost),
+        ];
+        let setting =
+            |(key, raw): (Key, &Option<String>)| Setting::new(Name::Own(key), raw.as_ref()?, Source::Flag).transpose();
+        given.into_iter().filter_map(setting).collect()
+    }
+}
+
+/// Exits with status 2, as clap does for its own complaints.
+pub fn usage_error(message: impl std::fmt::Display) -> anyhow::Error {
+    clap::Error::raw(ErrorKind::InvalidValue, format!("{}\n", text::printable(&message.to_string()))).into()
+}
+
+/// Refuses a "prompt" that is far more likely a mistyped command, before it costs a request.
+pub fn check_not_a_typo(words: &[String]) -> Result<()> {
+    let Some((first, rest)) = words.split_first() else { return Ok(()) };
+    if first.contains(char::is_whitespace) || rest.len() > 2 {
+        return Ok(());
+    }
+    let cli = Cli::command();
+    let names = || cli.get_subcommands().map(clap::Command::get_name).chain(["help", "version"]);
+    let lowercase = first.to_lowercase();
+    let shortened = || names().find(|name| lowercase.len() >= 4 && name.starts_with(&lowercase));
+    let Some(meant) = text::nearest(first, names()).or_else(shortened) else { return Ok(()) };
+    let continues =
+        |word: &String| cli.find_subcommand(meant).is_some_and(|command| command.find_subcommand(word).is_some());
+    if !rest.first().is_none_or(continues) {
+        return Ok(());
+    }
+    let meant = if meant == "version" { "--version" } else { meant };
+    Err(usage_error(format!(
+        "there is no command \"{first}\"; did you mean `kitty {meant}`?\nTo send it as a prompt, use `kitty agent {}`.",
+        words.join(" ")
+    )))
+}
+
+/// Splits `resume`'s words into an id and a prompt.
+pub fn split_resume(last: bool, mut words: Vec<String>) -> (Option<String>, Vec<String>) {
+    let is_id = |word: &String| {
+        let is_prose = word.contains(char::is_whitespace) || !word.is_ascii();
+        // A lone word with no digit or dash in it, such as "continue", is no attempt at an id.
+        let is_plain_word = !word.contains(|c: char| c.is_ascii_digit() || c == '-' || c == '_');
+        !is_prose && (words.len() == 2 || !is_plain_word || word.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    match !last && words.first().is_some_and(is_id) {
+        true => (Some(words.remove(0)), words),
+        false => (None, words),
+    }
+}

@@ -1,0 +1,118 @@
+//! The `kitty` command: parses the command line and hands over to a front end or a command.
+
+mod args;
+mod one_shot;
+mod piped;
+
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use args::{Action, Cli, usage_error};
+use clap::{CommandFactory, Parser};
+
+use crate::commands::{Input, Invocation, Shared};
+use crate::config::{Config, Paths, Setting};
+use crate::job::keeper;
+use crate::provider::Endpoint;
+use crate::runtime::{Attendance, Runtime, crash};
+use crate::tui;
+use crate::util::text;
+
+pub fn main() -> ExitCode {
+    // The helper processes are this binary under other names. They start before anything that they do not need.
+    let outcome = match std::env::args_os().next().unwrap_or_default().to_str() {
+        Some(keeper::NAME) => keeper::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Some(tui::restorer::NAME) => tui::restorer::serve().map(|()| ExitCode::SUCCESS),
+        _ => catch_unwind(AssertUnwindSafe(|| run(Cli::parse())))
+            .unwrap_or_else(|_| Err(anyhow::anyhow!(crash::last_report()))),
+    };
+    outcome.unwrap_or_else(|error| {
+        if let Some(usage) = error.downcast_ref::<clap::Error>() {
+            usage.exit();
+        }
+        // `kitty sessions | head` is not a failure.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        tell(&format!("kitty: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+/// A line for the person, on standard error. A closed terminal is no reason to stop work.
+fn tell(line: &str) {
+    io::stderr().write_all(format!("{}\n", text::printable(line)).as_bytes()).ok();
+}
+
+/// Which session a task or the workbench is for.
+enum Opening {
+    New,
+    /// By a prefix of its id, or else the latest.
+    Resume(Option<String>),
+}
+
+fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
+    let (flags, json) = (options.settings().map_err(usage_error)?, options.json);
+    let paths = Paths::discover()?;
+    crash::report_panics(paths.crashes(), Default::default());
+    let (opening, words) = match action {
+        Some(_) if !prompt.is_empty() => return Err(usage_error("put the prompt in quotes, or after `kitty agent`")),
+        Some(Action::Shared(command)) => return run_command(command, paths, flags, json),
+        Some(Action::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "kitty", &mut script);
+            return Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?);
+        }
+        Some(Action::Resume { last, words }) => {
+            let (id, words) = args::split_resume(last, words);
+            (Opening::Resume(id), words)
+        }
+        Some(Action::Agent { prompt }) => (Opening::New, prompt),
+        None => args::check_not_a_typo(&prompt).map(|()| (Opening::New, prompt))?,
+    };
+
+    let config = Config::load(paths, flags.clone())?;
+    crash::report_panics(config.paths.crashes(), config.secrets.clone());
+    if matches!(opening, Opening::New) {
+        // Before any input is waited for or any state is made. An untrusted setting may be why there is no provider.
+        Endpoint::resolve(&config).inspect_err(|_| config.warnings().iter().for_each(|warning| tell(warning)))?;
+    }
+    let prompt = piped::prompt(&words)?;
+    if prompt.is_none() && (json || !words.is_empty() || !io::stdin().is_terminal() || !io::stdout().is_terminal()) {
+        return Err(usage_error(
+            "there is no prompt. Give one, as in `kitty \"fix the failing test\"`, or run kitty alone in a terminal",
+        ));
+    }
+    block_on(async {
+        let runtime = Runtime::open(config)?;
+        let attendance = if prompt.is_some() { Attendance::Unattended } else { Attendance::Attended };
+        let session = match opening {
+            Opening::New => runtime.start(attendance)?,
+            Opening::Resume(id) => runtime.resume(&runtime.session(id.as_deref())?, flags.clone(), attendance)?,
+        };
+        match prompt {
+            Some(prompt) => one_shot::run(session, prompt, json).await,
+            None => tui::run(session, flags).await,
+        }
+    })
+}
+
+fn run_command(command: Shared, paths: Paths, flags: Vec<Setting>, json: bool) -> Result<ExitCode> {
+    let mut out = BufWriter::new(io::stdout());
+    let input = if io::stdin().is_terminal() { Input::Terminal } else { Input::Piped };
+    let outcome = block_on(command.run(&mut Invocation { paths, flags, json, input, out: &mut out }));
+    out.flush()?;
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+/// The front end runs on this thread and the actors on another, so a stalled terminal never holds up an agent.
+fn block_on<T>(front_end: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = runtime.context("cannot start a thread")?;
+    let outcome = runtime.block_on(front_end);
+    // A name lookup can hang on its thread long after anyone wants the answer.
+    runtime.shutdown_background();
+    outcome
+}

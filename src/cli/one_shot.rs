@@ -1,0 +1,131 @@
+//! One task with no screen: the answer on standard output, and progress on standard error.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+
+use super::tell;
+use crate::commands::transcript::{self, describe_call, describe_result};
+use crate::protocol::{CallId, Command, Delivery, Entry, Event, Outcome, Stop, Usage};
+use crate::runtime::{Session, StopSignals};
+use crate::util::text;
+
+const INTERRUPTED: u8 = 130;
+
+pub async fn run(session: Session, prompt: String, json: bool) -> Result<ExitCode> {
+    session.runtime.config.warnings().iter().for_each(|warning| tell(warning));
+    let (id, mut progress) = (session.id().clone(), Progress::default());
+    let outcome = follow(&session, prompt, json, &mut progress).await;
+    session.close().await;
+    let resume = format!("Continue with: kitty resume {id}");
+    match outcome? {
+        Outcome::Done => {
+            if !json {
+                writeln!(io::stdout(), "{}", text::printable(progress.answer.trim_end()))?;
+                tell(&format!("Session {id}: {}", transcript::describe_usage(&progress.usage)));
+            }
+            Ok(ExitCode::SUCCESS)
+        }
+        Outcome::Interrupted => {
+            tell(&format!("Interrupted. {resume}"));
+            Ok(INTERRUPTED.into())
+        }
+        failed => Err(anyhow!("{}\n{resume}", transcript::describe_outcome(&failed).unwrap_or_default())),
+    }
+}
+
+async fn follow(session: &Session, text: String, json: bool, progress: &mut Progress) -> Result<Outcome> {
+    let (mut signals, mut events) = (StopSignals::listen()?, session.subscribe(session.opened_at));
+    session.send(Command::Prompt { text, delivery: Delivery::FollowUp }).await?;
+    let mut stopping = false;
+    loop {
+        let event = tokio::select! {
+            biased;
+            () = signals.next() => {
+                if std::mem::replace(&mut stopping, true) {
+                    // The second signal does not wait. The keeper cleans up, and `resume` closes the turn.
+                    std::process::exit(INTERRUPTED.into());
+                }
+                session.send(Command::Interrupt).await?;
+                continue;
+            }
+            event = events.next() => event,
+        };
+        if json {
+            // A reader that has left will never hear how the task went, so this is a failure and not a quiet exit.
+            writeln!(io::stdout(), "{}", text::json(&event)?)
+                .map_err(|error| anyhow!("cannot write events: {error}"))?;
+        } else {
+            progress.show(&event);
+        }
+        match &event {
+            Event::Fault { message } => return Err(anyhow!(message.clone())),
+            // A crashed turn is the one before this, which opening the session has just closed.
+            Event::Entry(record) => match &record.entry {
+                Entry::TurnEnded(outcome) if *outcome != Outcome::Crashed => return Ok(outcome.clone()),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The latest reply's text, joined to any before it that the output limit cut off.
+    answer: String,
+    continues: bool,
+    usage: Usage,
+    /// The latest reply's calls that have not been shown yet.
+    calls: HashMap<CallId, String>,
+}
+
+impl Progress {
+    fn show(&mut self, event: &Event) {
+        match event {
+            Event::Entry(record) => self.show_entry(&record.entry),
+            Event::CallStarted { call } => self.show_call(call),
+            Event::Retrying { reason, wait_millis, .. } => {
+                tell(&format!("{reason}; retrying in {:.1} s", *wait_millis as f64 / 1000.0));
+            }
+            _ => {}
+        }
+    }
+
+    fn show_entry(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Reply(reply) => {
+                if !std::mem::replace(&mut self.continues, reply.stop == Stop::OutputLimit) {
+                    self.answer.clear();
+                }
+                self.answer.push_str(&reply.text());
+                self.usage += reply.usage;
+                self.calls = reply.calls().map(|call| (call.id.clone(), describe_call(call))).collect();
+                if !self.calls.is_empty() && !self.answer.trim().is_empty() {
+                    tell(std::mem::take(&mut self.answer).trim());
+                }
+            }
+            Entry::Result(result) => {
+                self.show_call(&result.call);
+                tell(&format!("  {}", describe_result(result)));
+            }
+            Entry::Notice { text } => tell(text),
+            Entry::Compaction(compaction) => {
+                self.usage += compaction.usage;
+                tell(transcript::COMPACTED);
+            }
+            Entry::TurnEnded(crashed @ Outcome::Crashed) => {
+                transcript::describe_outcome(crashed).into_iter().for_each(tell)
+            }
+            _ => {}
+        }
+    }
+
+    fn show_call(&mut self, call: &CallId) {
+        if let Some(description) = self.calls.remove(call) {
+            tell(&format!("> {description}"));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+use anyhow::{Result, anyhow};
+use clap::Subcommand;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Invocation, table};
+use crate::config::{self, Config, Key, Name, Presets, Scope, Setting, Source};
+use crate::provider::Endpoint;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Action {
+    /// Show each setting and where its value comes from, with keys masked (the default)
+    Show,
+    /// Show where the settings files are, highest rank first
+    Path,
+    /// Change a setting for this project; an empty value removes it
+    Set {
+        /// Such as model, api_key, OPENAI_API_KEY or profiles.fast.model
+        name: String,
+        value: String,
+        /// For every project instead
+        #[arg(long, short)]
+        global: bool,
+    },
+}
+
+#[derive(Serialize)]
+struct Row {
+    name: &'static str,
+    value: Option<String>,
+    source: String,
+}
+
+pub fn run(Args { action }: Args, call: &mut Invocation) -> Result<()> {
+    match action.unwrap_or(Action::Show) {
+        Action::Show => show(call),
+        Action::Path => paths(call),
+        Action::Set { name, value, global } => {
+            let presets = Presets::load(&call.paths.home)?;
+            let name = parse_name(&name, &presets)?;
+            if name.key() == Key::Provider && !value.trim().is_empty() {
+                presets.get(&value.trim().to_lowercase())?;
+            }
+            let file = config::save(&call.paths, if global { Scope::Home } else { Scope::Project }, &name, &value)?;
+            let winner =
+                call.config().ok().and_then(|config| config.get(name.key()).map(|setting| setting.source.clone()));
+            let winner = winner.filter(|source| matches!(name, Name::Own(_)) && *source != Source::File(file.clone()));
+            let verb = if value.trim().is_empty() { "Removed" } else { "Set" };
+            let note = winner.map(|source| format!("\nThe value in force comes from {source}.")).unwrap_or_default();
+            let data = json!({ "name": name.to_string(), "file": file.to_string_lossy() });
+            call.report(&data, || format!("{verb} {name} in {}.{note}", file.display()))
+        }
+    }
+}
+
+fn parse_name(spelled: &str, presets: &Presets) -> Result<Name> {
+    let in_profile = spelled.strip_prefix("profiles.").and_then(|rest| rest.rsplit_once('.'));
+    let name = match in_profile {
+        Some((profile, key)) => Key::parse(key).map(|key| Name::InProfile(profile.into(), key)),
+        None => Key::parse(spelled).map(Name::Own).or_else(|| Name::of_variable(spelled, presets)),
+    };
+    name.ok_or_else(|| anyhow!(config::unknown_setting(in_profile.map_or(spelled, |(_, key)| key))))
+}
+
+fn show(call: &mut Invocation) -> Result<()> {
+    let config = call.config()?;
+    let endpoint = Endpoint::resolve(&config).ok();
+    let rows = Key::ALL.map(|key| row(key, &config, endpoint.as_ref()));
+    call.report(&rows, || {
+        let cells =
+            rows.iter().map(|row| [row.name.into(), row.value.clone().unwrap_or("-".into()), row.source.clone()]);
+        format!("{}\n{}", table(cells), config.warnings().join("\n"))
+    })
+}
+
+fn row(key: Key, config: &Config, endpoint: Option<&Endpoint>) -> Row {
+    let preset = endpoint.and_then(|endpoint| config.presets.get(&endpoint.model.provider).ok());
+    let setting = preset.map_or(config.get(key), |preset| config.get_for(preset, key));
+    let (value, source) = match (setting, key) {
+        (Some(setting @ Setting { name: Name::Vendor(variable, _), .. }), _) => {
+            (Some(setting.shown()), format!("{} ({variable})", setting.source))
+        }
+        (Some(setting), _) => (Some(config.secrets.redact(&setting.shown()).into_owned()), setting.source.to_string()),
+        (None, Key::Provider) => (endpoint.map(|endpoint| endpoint.model.provider.clone()), "default".into()),
+        (None, Key::Model) => (preset.and_then(|preset| preset.model.clone()), "default".into()),
+        (None, Key::BaseUrl) => (endpoint.map(Endpoint::address), "default".into()),
+        (None, Key::Mode) => (Some(config.mode().name().into()), "default".into()),
+        (None, _) => (None, "default".into()),
+    };
+    Row { name: key.name(), value, source }
+}
+
+fn paths(call: &mut Invocation) -> Result<()> {
+    let folders = call.paths.project_settings().into_iter().chain([call.paths.home.clone()]);
+    let files: Vec<_> = folders.flat_map(|folder| [folder.join(".env"), folder.join("config.toml")]).collect();
+    let data: Vec<_> =
+        files.iter().map(|path| json!({ "path": path.to_string_lossy(), "exists": path.exists() })).collect();
+    call.report(&data, || files.iter().map(|path| format!("{}\n", path.display())).collect())
+}

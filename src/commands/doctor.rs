@@ -1,0 +1,146 @@
+use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{Invocation, table, transcript};
+use crate::config::{Config, Key, Name, Paths, Setting, Source};
+use crate::job::{End, Jobs, Spec};
+use crate::provider::{Client, Endpoint};
+use crate::runtime::Runtime;
+use crate::util::text;
+
+const CONNECTION_LIMIT: Duration = Duration::from_secs(90);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Skip the request to the model
+    #[arg(long)]
+    offline: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Health,
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Health {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn check(&mut self, check: &'static str, outcome: Result<String>) {
+        self.0.push(match outcome {
+            Ok(detail) => Finding { check, status: Health::Ok, detail },
+            Err(error) => Finding { check, status: Health::Failed, detail: format!("{error:#}") },
+        });
+    }
+
+    fn warn(&mut self, check: &'static str, details: impl IntoIterator<Item = String>) {
+        self.0.extend(details.into_iter().map(|detail| Finding { check, status: Health::Warning, detail }));
+    }
+}
+
+pub async fn run(args: &Args, call: &mut Invocation<'_>) -> Result<()> {
+    let mut findings = Findings::default();
+    match call.config() {
+        Ok(config) => examine(&config, args.offline, &mut findings).await,
+        Err(error) => findings.check("settings", Err(error)),
+    }
+    findings.check("name", Ok(NAME_ADVICE.into()));
+    findings.warn("name", other_kitty());
+    let Findings(findings) = findings;
+    call.report(&findings, || {
+        table(findings.iter().map(|Finding { check, status, detail }| {
+            [["ok", "warn", "FAIL"][*status as usize].into(), (*check).into(), detail.clone()]
+        }))
+    })?;
+    let failed = findings.iter().filter(|finding| finding.status == Health::Failed).count();
+    ensure!(failed == 0, "{} failed", text::count(failed, "check"));
+    Ok(())
+}
+
+async fn examine(config: &Config, offline: bool, findings: &mut Findings) {
+    findings.check("settings", Ok("read; `kitty config show` lists them".into()));
+    findings.warn("settings", config.warnings());
+    let stored = Runtime::open(config.clone()).and_then(|runtime| runtime.check_store());
+    findings.check("state", stored.map(|()| config.paths.home.display().to_string()));
+    findings.warn("state", state_warnings(&config.paths));
+    findings.check("commands", run_a_command(config).await);
+
+    // A check should say what is wrong now, not wait for it to pass.
+    let no_retries = Setting { name: Name::Own(Key::Retries), value: "0".into(), source: Source::Flag };
+    match Endpoint::resolve(&config.overridden(vec![no_retries])) {
+        Ok(endpoint) => {
+            let key = endpoint.key().map_or("no key".into(), |key| format!("key {} ({})", key.shown(), key.source));
+            findings.check("provider", Ok(format!("{} at {}, {key}", endpoint.model.provider, endpoint.address())));
+            if !offline {
+                let asked = tokio::time::timeout(CONNECTION_LIMIT, ask_the_model(endpoint)).await;
+                findings.check("connection", asked.context("the model did not answer within 90 s").flatten());
+            }
+        }
+        Err(error) => findings.check("provider", Err(error)),
+    }
+    for finding in &mut findings.0 {
+        finding.detail = config.secrets.redact(&finding.detail).into_owned();
+    }
+}
+
+fn state_warnings(paths: &Paths) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let keys = paths.home.join(".env");
+    let is_open =
+        |path: &std::path::Path| path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0);
+    if is_open(&paths.home) && is_open(&keys) {
+        warnings.push(format!("other users can read {0}; run chmod 600 {0}", keys.display()));
+    }
+    if let crashes @ 1.. = paths.crashes().read_dir().map_or(0, Iterator::count) {
+        warnings.push(format!("{} in {}", text::count(crashes, "crash report"), paths.crashes().display()));
+    }
+    warnings
+}
+
+async fn run_a_command(config: &Config) -> Result<String> {
+    let (command, cwd) = ("echo $BASH_VERSION".into(), config.paths.folder.clone());
+    let spec = Spec { command, cwd, timeout_millis: 10_000, inline_bytes: 10_000, log: "/dev/null".into() };
+    let jobs = Jobs::new(config.secrets.clone());
+    let finished = jobs.run(spec, &CancellationToken::new(), |_| {}).await;
+    jobs.close().await;
+    ensure!(finished.end == End::Exited(0), "bash does not run ({:?}); install it, or put it on PATH", finished.end);
+    Ok(format!("bash {}", finished.output.trim()))
+}
+
+async fn ask_the_model(endpoint: Endpoint) -> Result<String> {
+    let started = Instant::now();
+    let mut client = Client::connect(endpoint).await?;
+    let reply = client.ask("This is a connection test.", "Reply with the one word: ok", |_| {}).await?;
+    let window = transcript::describe_tokens(client.window());
+    Ok(format!("{} answered in {} ms; its window is {window} tokens", reply.model.name, started.elapsed().as_millis()))
+}
+
+const NAME_ADVICE: &str =
+    "the kitty terminal emulator shares only the command name; none of its files or variables is used";
+
+/// Another program of the same name on `PATH`.
+fn other_kitty() -> Option<String> {
+    let ours = std::env::current_exe().ok()?;
+    let on_path =
+        std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join("kitty")).collect::<Vec<_>>();
+    let other = on_path.into_iter().find(|path| path.canonicalize().is_ok_and(|path| path != ours))?;
+    Some(format!(
+        "{} is a different program, perhaps that terminal. To keep both, link this one under another name: ln -s {} ~/.local/bin/kit",
+        other.display(),
+        ours.display()
+    ))
+}

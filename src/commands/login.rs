@@ -1,0 +1,79 @@
+use std::io::Read;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::{Input, Invocation};
+use crate::config::{self, Config, Key, Name, Presets, Scope};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "The key is asked for without echo, or read from standard input.")]
+pub struct Args {
+    /// Such as anthropic, openai, deepseek, openrouter, gemini or ollama
+    #[arg(id = "login_provider", value_name = "PROVIDER")]
+    provider: Option<String>,
+}
+
+pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
+    let presets = Presets::load(&call.paths.home)?;
+    let flag = |key| call.flags.iter().find(|flag| flag.name == Name::Own(key)).map(|flag| flag.value.clone());
+    let (address, model) = (flag(Key::BaseUrl), flag(Key::Model));
+    let provider = match provider.or(flag(Key::Provider)) {
+        Some(provider) => provider,
+        None => {
+            let names = presets.iter().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
+            call.ask(
+                &format!("Provider ({names}):"),
+                &format!("name the provider, as in `kitty login anthropic`: {names}"),
+            )?
+        }
+    };
+    let provider = provider.to_lowercase();
+    let preset = presets.get(&provider)?;
+    let address = match address {
+        None if preset.base_url.is_none() => {
+            Some(call.ask("Address, with /v1:", "give the server's address with --base-url")?)
+        }
+        given => given,
+    };
+    let key = if preset.free { String::new() } else { read_key(call.input)? };
+    ensure!(!key.is_empty() || !preset.needs_key, "no key was given, so nothing was changed");
+
+    // Under the vendor's own name, a key stays with that vendor when the provider is changed later.
+    let own_variable = preset.variables(Key::ApiKey).first().filter(|_| address.is_none());
+    let key_name = own_variable.map_or(Name::Own(Key::ApiKey), |variable| Name::Vendor(variable.clone(), Key::ApiKey));
+    let mut changes = Vec::new();
+    let saved = Config::of_home(&call.paths)?;
+    let same_provider = saved.value::<String>(Key::Provider).as_ref() == Some(&provider);
+    // The old key would outrank the new one, and another provider's address would be sent it.
+    for key in Key::ALL.into_iter().filter(|key| key.follows_provider() && saved.get(*key).is_some()) {
+        if !same_provider || key == Key::ApiKey {
+            changes.push((Name::Own(key), String::new()));
+        }
+    }
+    changes.push((Name::Own(Key::Provider), provider.clone()));
+    changes.extend(address.map(|address| (Name::Own(Key::BaseUrl), address)));
+    changes.extend(model.map(|model| (Name::Own(Key::Model), model)));
+    changes.extend(Some((key_name, key)).filter(|(_, key)| !key.is_empty()));
+    // Checked together first, so that a bad one leaves the old set-up whole.
+    for (name, value) in &changes {
+        config::Setting::new(name.clone(), value, config::Source::Flag)?;
+    }
+    for (name, value) in &changes {
+        config::save(&call.paths, Scope::Home, name, value)?;
+    }
+    let home = call.paths.home.display().to_string();
+    call.report(&json!({ "provider": provider }), || {
+        format!("kitty now uses {provider}; the settings are in {home}. Check them with `kitty doctor`.")
+    })
+}
+
+fn read_key(input: Input) -> Result<String> {
+    let mut key = String::new();
+    match input {
+        Input::Terminal => key = rpassword::prompt_password("API key (not shown): ").context("cannot read the key")?,
+        Input::Piped => drop(std::io::stdin().take(1 << 16).read_to_string(&mut key).context("cannot read the key")?),
+        Input::None => bail!("run `kitty login` in a shell, where the key can be typed unseen"),
+    }
+    Ok(key.trim_start_matches('\u{feff}').trim().into())
+}

@@ -1,0 +1,127 @@
+//! The commands that work both in the shell and, after a slash, in the workbench. Each is defined once, with clap.
+
+mod config;
+mod doctor;
+mod init;
+mod login;
+mod sessions;
+mod status;
+pub mod transcript;
+mod trust;
+
+use std::io::{BufRead, Write};
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use serde::Serialize;
+
+use crate::config::{Config, Paths, Setting};
+use crate::runtime::Runtime;
+use crate::util::text;
+
+#[derive(Debug, Subcommand)]
+pub enum Shared {
+    /// List, search, show, export, fork or delete sessions
+    Sessions(sessions::Args),
+    /// Show the model, workspace and sessions in use here
+    Status,
+    /// Show or change settings
+    Config(config::Args),
+    /// Create this project's settings files
+    Init,
+    /// Save a provider's key and make it the default
+    Login(login::Args),
+    /// Review and accept this project's settings
+    Trust(trust::Args),
+    /// Check the set-up, including a real request to the model
+    Doctor(doctor::Args),
+}
+
+impl Shared {
+    pub async fn run(self, call: &mut Invocation<'_>) -> Result<()> {
+        match self {
+            Self::Sessions(args) => sessions::run(args, call),
+            Self::Status => status::run(call),
+            Self::Config(args) => config::run(args, call),
+            Self::Init => init::run(call),
+            Self::Login(args) => login::run(args, call),
+            Self::Trust(args) => trust::run(&args, call),
+            Self::Doctor(args) => doctor::run(&args, call).await,
+        }
+    }
+}
+
+/// What a command can read from the person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    Terminal,
+    Piped,
+    /// The workbench owns the terminal.
+    None,
+}
+
+/// One run of a command: its surroundings, and where its output goes.
+pub struct Invocation<'a> {
+    pub paths: Paths,
+    pub flags: Vec<Setting>,
+    pub json: bool,
+    pub input: Input,
+    pub out: &'a mut (dyn Write + Send),
+}
+
+impl Invocation<'_> {
+    /// Loaded on demand, so that a broken file does not stop the commands that can find or mend it.
+    fn config(&self) -> Result<Config> {
+        Config::load(self.paths.clone(), self.flags.clone())
+    }
+
+    fn runtime(&self) -> Result<Runtime> {
+        Runtime::open(self.config()?)
+    }
+
+    /// `data` with `--json`, else `prose`.
+    fn report(&mut self, data: &impl Serialize, prose: impl FnOnce() -> String) -> Result<()> {
+        match self.json {
+            true => Ok(writeln!(self.out, "{}", text::json(data)?)?),
+            false => self.say(&prose()),
+        }
+    }
+
+    fn say(&mut self, prose: &str) -> Result<()> {
+        Ok(writeln!(self.out, "{}", text::printable(prose.trim_end()))?)
+    }
+
+    /// A line typed at the terminal. `otherwise` is the error when there is none.
+    fn ask(&mut self, question: &str, otherwise: &str) -> Result<String> {
+        if self.input != Input::Terminal {
+            bail!("{otherwise}");
+        }
+        self.out.flush()?;
+        write!(std::io::stderr(), "{question} ")?;
+        let mut answer = String::new();
+        std::io::stdin().lock().read_line(&mut answer)?;
+        Ok(answer.trim().into())
+    }
+
+    fn confirm(&mut self, question: &str) -> Result<()> {
+        let answer = self.ask(&format!("{question} [y/N]"), "nothing was changed; add --yes to confirm")?;
+        if !matches!(answer.to_lowercase().as_str(), "y" | "yes") {
+            bail!("nothing was changed");
+        }
+        Ok(())
+    }
+}
+
+/// Rows with their columns lined up. The last column may be any width.
+fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    use unicode_width::UnicodeWidthStr;
+    let rows: Vec<_> = rows.into_iter().collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
+        format!("{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}

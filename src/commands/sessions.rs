@@ -1,0 +1,122 @@
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::{Invocation, table, transcript};
+use crate::runtime::{Runtime, Stored};
+use crate::util::{fs, text};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Include other workspaces' sessions
+    #[arg(long, global = true)]
+    all: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Action {
+    /// List this workspace's sessions, newest first (the default)
+    List,
+    /// Find the sessions that mention some text
+    Search {
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// Print a session as Markdown, or its whole log with --json
+    #[command(visible_alias = "export")]
+    Show {
+        /// Any unique start of an id [default: the latest]
+        id: Option<String>,
+        /// Write to a new file instead
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Copy a session, to take it another way; prints the new id
+    Fork {
+        /// Any unique start of an id [default: the latest]
+        id: Option<String>,
+    },
+    /// Delete sessions and their commands' logs
+    Delete {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}
+
+pub fn run(Args { action, all }: Args, call: &mut Invocation) -> Result<()> {
+    let runtime = call.runtime()?;
+    let place = |session: &Stored| if all { format!("  ({})", session.workspace.display()) } else { String::new() };
+    match action.unwrap_or(Action::List) {
+        Action::List => {
+            let listings = runtime.sessions(all, None)?;
+            call.report(&listings, || match listings.is_empty() {
+                true => "No sessions here yet. `kitty sessions --all` lists every workspace's.".into(),
+                false => table(listings.iter().map(|listing| {
+                    let session = &listing.session;
+                    let age = if listing.live { "open now".into() } else { transcript::describe_age(session.updated) };
+                    [session.id.to_string(), age, format!("{}{}", session.title, place(session))]
+                })),
+            })
+        }
+        Action::Search { text } => {
+            let phrase = text.join(" ");
+            ensure!(!phrase.trim().is_empty(), "give some text to search for");
+            let found = runtime.search(&phrase, all)?;
+            call.report(&found, || match found.is_empty() {
+                true => format!(
+                    "No session mentions that.{}",
+                    if all { "" } else { " Add --all to search every workspace." }
+                ),
+                false => table(found.iter().flat_map(|found| {
+                    let title = format!("{}{}", found.session.title, place(&found.session));
+                    [[found.session.id.to_string(), title], [String::new(), found.excerpt.clone()]]
+                })),
+            })
+        }
+        Action::Show { id, output: None } => export(&runtime, &runtime.session(id.as_deref())?, call.json, call.out),
+        Action::Show { id, output: Some(path) } => {
+            let (session, path) = (runtime.session(id.as_deref())?, crate::config::expand(&path, &call.paths.folder));
+            let file = std::fs::File::options().write(true).create_new(true).mode(fs::PRIVATE).open(&path);
+            let mut file = BufWriter::new(file.with_context(|| format!("cannot create {}", path.display()))?);
+            export(&runtime, &session, call.json, &mut file)?;
+            file.flush().with_context(|| format!("cannot write {}", path.display()))?;
+            call.say(&format!("Saved to {}", call.paths.show(&path)))
+        }
+        Action::Fork { id } => {
+            let copy = runtime.fork(&runtime.session(id.as_deref())?.id)?;
+            call.report(&json!({ "id": copy }), || copy.to_string())
+        }
+        Action::Delete { ids } => {
+            // All are looked up first, so that a mistyped one deletes nothing.
+            let sessions = ids.iter().map(|id| runtime.session(Some(id))).collect::<Result<Vec<_>>>()?;
+            sessions.iter().try_for_each(|session| runtime.delete(&session.id))?;
+            let line = |session: &Stored| format!("Deleted {}: {}\n", session.id, session.title);
+            call.report(&sessions, || sessions.iter().map(line).collect())
+        }
+    }
+}
+
+/// Streams, since a log can be far larger than memory should grow.
+fn export(runtime: &Runtime, session: &Stored, json: bool, out: &mut dyn Write) -> Result<()> {
+    let redact = |text: &str| runtime.config.secrets.redact(text).into_owned();
+    if json {
+        let mut separator = "";
+        write!(out, "{},\"entries\":[", text::json(session)?.strip_suffix('}').unwrap_or_default())?;
+        runtime.replay(&session.id, |record| {
+            Ok(write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), redact(&text::json(record)?))?)
+        })?;
+        return Ok(writeln!(out, "\n]}}")?);
+    }
+    let (created, usage) = (session.created.strftime("%F %R UTC"), transcript::describe_usage(&session.usage));
+    writeln!(out, "# {}\n\nSession {}, started {created}; {usage}.", redact(&session.title), session.id)?;
+    runtime.replay(&session.id, |record| match transcript::markdown(&record.entry) {
+        Some(markdown) => Ok(writeln!(out, "\n{}", text::printable(&redact(&markdown)))?),
+        None => Ok(()),
+    })
+}

@@ -1,0 +1,101 @@
+//! Words for what is in a log, shared by every front end.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::protocol::{CallStatus, Entry, Outcome, Part, ToolCall, ToolResult, Usage};
+use crate::util::text;
+
+/// A call in one line, such as `bash cargo test`.
+pub fn describe_call(call: &ToolCall) -> String {
+    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    let subject = ["command", "path"].iter().find_map(|field| arguments[field].as_str()).unwrap_or(&call.arguments);
+    text::headline(&format!("{} {subject}", call.name), 160)
+}
+
+/// How a call went, in one line.
+pub fn describe_result(result: &ToolResult) -> String {
+    let mut lines = result.text.lines().filter(|line| !line.trim().is_empty());
+    let gist = match (result.status, lines.clone().count()) {
+        (_, 0) => "done".into(),
+        (CallStatus::Ok, _) if result.full_output.is_some() => "long output".into(),
+        (CallStatus::Ok, count @ 2..) => text::count(count, "line"),
+        // A command ends with its status in brackets. Any other tool starts with its reason.
+        _ => text::headline(
+            lines.clone().next_back().filter(|last| last.starts_with('[')).or(lines.next()).unwrap_or_default(),
+            160,
+        ),
+    };
+    if result.millis < 1000 { gist } else { format!("{gist}, {:.1} s", result.millis as f64 / 1000.0) }
+}
+
+/// `None` for a turn that ended well.
+pub fn describe_outcome(outcome: &Outcome) -> Option<&str> {
+    match outcome {
+        Outcome::Done => None,
+        Outcome::Interrupted => Some("interrupted"),
+        Outcome::Failed { reason } => Some(reason),
+        Outcome::Crashed => Some("kitty stopped unexpectedly during this turn; every finished step was kept"),
+    }
+}
+
+pub const COMPACTED: &str = "Earlier steps were summarised to make room.";
+
+pub fn describe_usage(usage: &Usage) -> String {
+    let cached = match usage.cache_read {
+        0 => String::new(),
+        read => format!(" ({}% cached)", read * 100 / usage.input.max(read)),
+    };
+    let cost = usage.cost.map(|dollars| format!(", {}", describe_cost(dollars))).unwrap_or_default();
+    format!("{} tokens in{cached}, {} out{cost}", describe_tokens(usage.input), describe_tokens(usage.output))
+}
+
+pub fn describe_cost(dollars: f64) -> String {
+    format!("${dollars:.*}", if dollars > 0.0 && dollars < 0.1 { 3 } else { 2 })
+}
+
+pub fn describe_tokens(tokens: u64) -> String {
+    match tokens {
+        0..1_000 => tokens.to_string(),
+        1_000..1_000_000 => format!("{:.1}k", tokens as f64 / 1e3),
+        _ => format!("{:.1}M", tokens as f64 / 1e6),
+    }
+}
+
+pub fn describe_age(then: Timestamp) -> String {
+    match then.duration_until(Timestamp::now()).as_mins() {
+        ..1 => "just now".into(),
+        minutes @ 1..120 => format!("{minutes} min ago"),
+        minutes @ 120..2880 => format!("{} hours ago", minutes / 60),
+        minutes => format!("{} days ago", minutes / 1440),
+    }
+}
+
+/// An entry as Markdown, or nothing if it is no part of the conversation.
+pub fn markdown(entry: &Entry) -> Option<String> {
+    match entry {
+        Entry::Prompt { text } => Some(format!("## You\n\n{text}\n\n## kitty")),
+        Entry::Reply(reply) => {
+            let parts = reply.parts.iter().filter_map(|part| match part {
+                Part::Text { text, .. } => Some(text.trim().to_owned()),
+                Part::Call(call) => {
+                    Some(format!("**{}**\n\n{}", text::headline(&call.name, 64), fenced(&call.arguments)))
+                }
+                Part::Reasoning { .. } => None,
+            });
+            Some(parts.collect::<Vec<_>>().join("\n\n"))
+        }
+        Entry::Result(result) => Some(fenced(&result.text)),
+        Entry::Notice { text } => Some(format!("> {text}")),
+        Entry::Compaction(_) => Some(format!("> {COMPACTED}")),
+        Entry::TurnEnded(outcome) => describe_outcome(outcome).map(|ending| format!("> {ending}")),
+        Entry::Setup(_) | Entry::Instructions { .. } | Entry::Reminder { .. } => None,
+    }
+}
+
+/// In a fence that nothing in the text can close.
+fn fenced(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end())
+}

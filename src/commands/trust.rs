@@ -1,0 +1,50 @@
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Invocation, table};
+use crate::config::trust::{self, Held};
+use crate::util::text;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Accept without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Withdraw all trust from this project
+    #[arg(long, conflicts_with = "yes")]
+    revoke: bool,
+}
+
+pub fn run(args: &Args, call: &mut Invocation) -> Result<()> {
+    if args.revoke {
+        trust::revoke(&call.paths)?;
+        return call.report(&json!([]), || "This project's settings are no longer trusted.".into());
+    }
+    let held = call.config()?.held;
+    let as_json = |Held { setting, was }: &Held| json!({ "name": setting.name.to_string(), "value": setting.shown(), "was": was, "source": setting.source.to_string() });
+    let as_row = |Held { setting, was }: &Held| {
+        let was = was.as_ref().map(|was| format!(" (was {was})")).unwrap_or_default();
+        [format!("  {}", setting.name), format!("{}{was}", setting.shown()), setting.source.to_string()]
+            .map(|cell| text::escaped(&cell))
+    };
+    call.report(&held.iter().map(as_json).collect::<Vec<_>>(), || match held.is_empty() {
+        true => "Nothing in this project's settings is waiting for trust.".into(),
+        false => format!(
+            "These settings can run code, send your work and keys elsewhere, or widen access:\n{}",
+            table(held.iter().map(as_row))
+        ),
+    })?;
+    if held.is_empty() {
+        return Ok(());
+    }
+    if !args.yes {
+        call.confirm("Trust them?")?;
+    }
+    // Exactly the values that were shown, whatever the files say by now.
+    trust::accept(&call.paths, held.iter().map(|held| &held.setting))?;
+    if call.json {
+        Ok(())
+    } else {
+        call.say("Trusted. They apply to new sessions, and need trust again if they change.")
+    }
+}

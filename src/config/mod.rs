@@ -1,0 +1,214 @@
+//! Settings: where they come from, which of them wins, and which of a project's are trusted.
+//!
+//! In order of rank: flags, the environment, the project's `.env` and `config.toml`, the same two in
+//! `KITTY_HOME`. A profile ranks just below whichever of these chose it.
+
+mod assets;
+mod key;
+mod layer;
+mod paths;
+mod presets;
+mod save;
+mod secrets;
+pub mod trust;
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+pub use assets::Asset;
+pub(crate) use assets::asset;
+pub use key::Key;
+use key::Untrusted;
+use layer::Layer;
+pub use layer::{Name, Setting, Source, unknown_setting};
+pub use paths::{Paths, expand};
+pub use presets::{Preset, Presets, WireKind};
+pub use save::{Scope, save, settings_folder};
+pub use secrets::{REDACTED, Secrets, hide_credentials_from_other_processes};
+use trust::{Held, Trust};
+
+use crate::protocol::Mode;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub paths: Paths,
+    pub presets: Arc<Presets>,
+    pub secrets: Arc<Secrets>,
+    /// The project's settings that wait for `kitty trust`.
+    pub held: Vec<Held>,
+    warnings: Vec<String>,
+    /// Highest rank first.
+    layers: Vec<Layer>,
+}
+
+impl Config {
+    pub fn load(paths: Paths, flags: Vec<Setting>) -> Result<Self> {
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self::from_sources(paths, flags, &variables.collect::<Vec<_>>())
+    }
+
+    /// Only what the files in `KITTY_HOME` say.
+    pub fn of_home(paths: &Paths) -> Result<Self> {
+        let paths = Paths { workspace: "/dev/null".into(), ..paths.clone() };
+        Self::from_sources(paths, Vec::new(), &[])
+    }
+
+    pub fn from_sources(paths: Paths, flags: Vec<Setting>, environment: &[(String, String)]) -> Result<Self> {
+        let presets = Presets::load(&paths.home)?;
+        let files = |folder: &std::path::Path| -> Result<_> {
+            Ok([Layer::of_dotenv(&folder.join(".env"), &presets)?, Layer::of_toml(&folder.join("config.toml"))?])
+        };
+        let above = [Layer { settings: flags, ..Layer::default() }, Layer::of_environment(environment, &presets)?];
+        let mut project = paths.project_settings().map(|folder| files(&folder)).transpose()?.unwrap_or_default();
+        let home = files(&paths.home)?;
+        let own = with_profile(above.iter().chain(&home).cloned().collect());
+        let held = withhold_untrusted(&mut project, &own, &paths)?;
+
+        let layers: Vec<Layer> = above.into_iter().chain(project).chain(home).collect();
+        let warnings = layers.iter().flat_map(|layer| layer.warnings.clone()).collect();
+        let key_variables = presets.iter().flat_map(|(_, preset)| preset.variables(Key::ApiKey).to_vec());
+        let settings = layers.iter().flat_map(|layer| &layer.settings).chain(held.iter().map(|held| &held.setting));
+        let keys = settings.filter(|setting| setting.name.key() == Key::ApiKey).map(|setting| setting.value.clone());
+        let secrets = Secrets::new(key_variables.chain([Key::ApiKey.variable()]), keys).into();
+        Ok(Self { paths, presets: presets.into(), secrets, held, warnings, layers: with_profile(layers) })
+    }
+
+    /// These settings with `flags` above them all.
+    pub fn overridden(&self, flags: Vec<Setting>) -> Self {
+        let mut config = self.clone();
+        config.layers.insert(0, Layer { settings: flags, ..Layer::default() });
+        config
+    }
+
+    /// These settings with a provider that was only inferred written down, below them all.
+    pub fn pinned_to(&self, provider: &str) -> Self {
+        let mut config = self.clone();
+        if self.get(Key::Provider).is_none() {
+            let setting = Setting { name: Name::Own(Key::Provider), value: provider.into(), source: Source::Flag };
+            config.layers.push(Layer { settings: vec![setting], ..Layer::default() });
+        }
+        config
+    }
+
+    /// The setting in force. One that was written for another provider than the one in use is passed over,
+    /// so changing provider never sends a key or a conversation to the wrong address.
+    pub fn get(&self, key: Key) -> Option<&Setting> {
+        let provider_from = |rank: usize| first(&self.layers[rank..], Key::Provider).map(|setting| &setting.value);
+        let fits = |rank: usize| {
+            !key.follows_provider() || provider_from(rank).is_none_or(|name| Some(name) == provider_from(0))
+        };
+        (0..self.layers.len()).filter(|rank| fits(*rank)).find_map(|rank| self.layers[rank].get(&Name::Own(key)))
+    }
+
+    /// The setting in force, else the vendor's own variable for it.
+    pub fn get_for(&self, preset: &Preset, key: Key) -> Option<&Setting> {
+        self.get(key).or_else(|| self.vendor_variable(preset, key))
+    }
+
+    pub fn vendor_variable(&self, preset: &Preset, key: Key) -> Option<&Setting> {
+        let names: Vec<_> = preset.variables(key).iter().map(|variable| Name::Vendor(variable.clone(), key)).collect();
+        self.layers.iter().find_map(|layer| names.iter().find_map(|name| layer.get(name)))
+    }
+
+    /// Values were checked when they were read, so this is `None` only for a setting that is not set.
+    pub fn value<T: FromStr>(&self, key: Key) -> Option<T> {
+        self.get(key)?.value.parse().ok()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.get(Key::Mode).map(|setting| key::parse_mode(&setting.value)).unwrap_or_default()
+    }
+
+    /// Fails if the chosen profile does not exist, rather than run with settings that the person did not mean.
+    pub fn check_profile(&self) -> Result<()> {
+        let Some(chosen) = self.get(Key::Profile) else { return Ok(()) };
+        ensure!(
+            !profile(&self.layers, &chosen.value).settings.is_empty(),
+            "there is no profile called {0} ({1}); add [profiles.{0}] to config.toml",
+            chosen.value,
+            chosen.source
+        );
+        Ok(())
+    }
+
+    /// What the person should hear before any work starts.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.warnings.clone();
+        if !self.held.is_empty() {
+            let names: Vec<_> = self.held.iter().map(|held| held.setting.name.to_string()).collect();
+            let names = names.join(", ");
+            warnings.push(format!("not trusted, so ignored: this project's {names}. Run `kitty trust` to review."));
+        }
+        warnings
+    }
+}
+
+/// An address without the user name, password or query that could hold a secret.
+pub fn without_credentials(address: &str) -> String {
+    let Ok(mut url) = reqwest::Url::parse(address) else { return address.into() };
+    url.set_username("").ok();
+    url.set_password(None).ok();
+    url.set_query(None);
+    url.as_str().trim_end_matches('/').into()
+}
+
+fn first(layers: &[Layer], key: Key) -> Option<&Setting> {
+    layers.iter().find_map(|layer| layer.get(&Name::Own(key)))
+}
+
+fn profile(layers: &[Layer], chosen: &str) -> Layer {
+    let settings = layers.iter().rev().flat_map(|layer| &layer.settings).filter_map(|setting| match &setting.name {
+        Name::InProfile(name, key) if name.eq_ignore_ascii_case(chosen) => {
+            Some(Setting { name: Name::Own(*key), ..setting.clone() })
+        }
+        _ => None,
+    });
+    Layer { settings: settings.collect(), ..Layer::default() }
+}
+
+fn with_profile(mut layers: Vec<Layer>) -> Vec<Layer> {
+    let name = Name::Own(Key::Profile);
+    let chosen = layers.iter().enumerate().find_map(|(rank, layer)| Some((rank, layer.get(&name)?)));
+    if let Some((rank, chosen)) = chosen {
+        let profile = profile(&layers, &chosen.value);
+        // A file that picks one of its own profiles means it to override the file's general values.
+        let in_toml = matches!(&chosen.source, Source::File(path) if path.ends_with("config.toml"));
+        layers.insert(if in_toml { rank } else { rank + 1 }, profile);
+    }
+    layers
+}
+
+/// Takes out of the project's layers whatever needs trust and lacks it. `own` is the person's own settings.
+fn withhold_untrusted(project: &mut [Layer], own: &[Layer], paths: &Paths) -> Result<Vec<Held>> {
+    if project.iter().all(|layer| layer.settings.is_empty()) {
+        return Ok(Vec::new());
+    }
+    let trust = Trust::load(paths)?;
+    let is_harmless = |setting: &Setting| match (&setting.name, setting.name.key().untrusted()) {
+        (Name::Own(_), Untrusted::Applies) => true,
+        (Name::Own(key), Untrusted::IfTighter) => {
+            key.latitude(Some(&setting.value)) <= key.latitude(first(own, *key).map(|own| own.value.as_str()))
+        }
+        _ => false,
+    };
+    let mut held = Vec::new();
+    for layer in project.iter_mut() {
+        layer.settings.retain(|setting| {
+            let hold = if is_harmless(setting) && !layer.expands_variables { None } else { trust.hold(setting) };
+            hold.map(|hold| held.push(hold)).is_none()
+        });
+    }
+    // The project's key and model were meant for its own endpoint, not for whichever one takes its place.
+    let is_held = |key: Key| held.iter().any(|held| held.setting.name == Name::Own(key));
+    let (provider_held, address_held) = (is_held(Key::Provider), is_held(Key::BaseUrl));
+    for layer in project {
+        layer.settings.retain(|setting| match setting.name {
+            Name::Own(key) if provider_held => !key.follows_provider(),
+            Name::Own(Key::ApiKey) => !address_held,
+            _ => true,
+        });
+    }
+    Ok(held)
+}

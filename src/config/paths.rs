@@ -1,0 +1,76 @@
+//! Where kitty's state and the person's work are.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::protocol::SessionId;
+use crate::util::fs;
+
+/// All absolute, with links resolved.
+#[derive(Clone, Debug)]
+pub struct Paths {
+    /// `KITTY_HOME`: all state.
+    pub home: PathBuf,
+    /// The Git root, else the launch folder.
+    pub workspace: PathBuf,
+    /// Where commands start and relative paths begin.
+    pub folder: PathBuf,
+}
+
+impl Paths {
+    pub fn discover() -> Result<Self> {
+        let folder = std::env::current_dir().context("the current folder is gone; change to one that exists")?;
+        let home = match std::env::var_os("KITTY_HOME").filter(|home| !home.is_empty()) {
+            Some(home) => expand(Path::new(&home), &folder),
+            None => std::env::home_dir().context("there is no home folder; set KITTY_HOME")?.join(".kitty"),
+        };
+        Ok(Self::new(fs::resolve(&home).unwrap_or(home), folder))
+    }
+
+    pub fn new(home: PathBuf, folder: PathBuf) -> Self {
+        let workspace = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(&folder).to_owned();
+        Self { home, workspace, folder }
+    }
+
+    /// The project's `.kitty`. There is none when that folder is kitty's home, as in `~`.
+    pub fn project_settings(&self) -> Option<PathBuf> {
+        let folder = self.workspace.join(".kitty");
+        (folder != self.home && folder.canonicalize().ok().as_ref() != Some(&self.home)).then_some(folder)
+    }
+
+    pub fn create_home(&self) -> Result<()> {
+        fs::create_private_dir(&self.home).with_context(|| {
+            format!("cannot create {}; set KITTY_HOME to a folder that you can write", self.home.display())
+        })
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.home.join("kitty.db")
+    }
+
+    /// A session's lock and its commands' logs.
+    pub fn session(&self, id: &SessionId) -> PathBuf {
+        self.home.join("sessions").join(&id.0)
+    }
+
+    pub fn crashes(&self) -> PathBuf {
+        self.home.join("crashes")
+    }
+
+    /// `path` as short as it can be said from the launch folder.
+    pub fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.folder) {
+            Ok(inside) if inside.as_os_str().is_empty() => ".".into(),
+            inside => inside.unwrap_or(path).display().to_string(),
+        }
+    }
+}
+
+/// Makes `path` absolute as a shell in `folder` would, `~` included.
+pub fn expand(path: &Path, folder: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => folder.join(path),
+    }
+}

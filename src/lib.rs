@@ -1,0 +1,39 @@
+//! kitty, a terminal workbench for coding agents.
+//!
+//! The modules are layers, and each imports only those below it here. `docs/architecture.md` is the tour.
+//! This library exists for the binary and its tests, and is not a stable API.
+
+// Front ends
+pub mod cli;
+
+pub mod tui;
+
+// Hosting
+pub mod commands;
+
+pub mod runtime;
+
+// Agents
+pub mod tools;
+
+pub mod agent;
+
+pub mod step;
+
+// Services
+pub mod job;
+
+pub mod policy;
+
+pub mod provider;
+
+pub mod git;
+
+// Ground
+pub mod store;
+
+pub mod config;
+
+pub mod protocol;
+
+pub mod util;

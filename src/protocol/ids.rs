@@ -1,0 +1,45 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$attribute:meta])* $name:ident($inner:ty)) => {
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        $(#[$attribute])*
+        #[serde(transparent)]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+id! {
+    /// Twelve hexadecimal digits. People may type any prefix that is unique.
+    SessionId(String)
+}
+
+id! {
+    /// An entry's place in its session's log, from 1. Zero is before the first.
+    #[derive(Copy)]
+    Seq(i64)
+}
+
+id! {
+    /// Pairs a tool call with its result. Unique within one reply.
+    CallId(String)
+}
+
+id! {
+    /// A message that waits in a session's queue.
+    #[derive(Copy)]
+    QueuedId(i64)
+}
+
+id! {
+    #[derive(Copy)]
+    QuestionId(u64)
+}

@@ -1,0 +1,104 @@
+//! A session's append-only log. The transcript and the model's context are both views of it.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{FileVersion, ModelId, Reply, Seq, ToolResult, ToolSpec, Usage, any_path};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: Seq,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub entry: Entry,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Entry {
+    Setup(Setup),
+    /// The person's words, at the moment when the model was given them.
+    Prompt {
+        text: String,
+    },
+    Reply(Reply),
+    Result(ToolResult),
+    /// An instruction file that came into force or changed after the last [`Setup`].
+    Instructions {
+        file: FileVersion,
+        text: String,
+    },
+    /// kitty's words to the model.
+    Reminder {
+        text: String,
+    },
+    /// kitty's words to the person.
+    Notice {
+        text: String,
+    },
+    Compaction(Compaction),
+    TurnEnded(Outcome),
+}
+
+/// The frozen start of every request. A new one starts the provider's prompt cache afresh.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub model: ModelId,
+    #[serde(with = "any_path")]
+    pub folder: PathBuf,
+    pub system: String,
+    /// The instruction files that `system` contains.
+    pub instructions: Vec<FileVersion>,
+    pub tools: Vec<ToolSpec>,
+    pub withheld: Withheld,
+}
+
+/// What this model's server rejected, and so is no longer sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Withheld {
+    pub reasoning_through: Seq,
+    pub images_through: Seq,
+}
+
+/// Stands in the model's context for everything before `first_kept`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Compaction {
+    pub first_kept: Seq,
+    /// Written by the model.
+    pub summary: String,
+    /// The latest requests from before `first_kept`, oldest first.
+    pub requests: Vec<Request>,
+    /// What `edit` and `write` changed before `first_kept`.
+    pub changed_files: Vec<String>,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub text: String,
+    pub state: RequestState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RequestState {
+    Current,
+    Finished,
+    /// Its turn was interrupted or failed, and no turn has finished since.
+    Unfinished,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Interrupted,
+    Failed {
+        reason: String,
+    },
+    /// The process died in mid-turn. Recorded when the session is next opened.
+    Crashed,
+}

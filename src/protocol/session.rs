@@ -1,0 +1,136 @@
+//! Driving a live session.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CallId, QuestionId, QueuedId, Record, SessionId, Usage};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Command {
+    /// Starts a turn. While one is running, the text waits in the queue as `delivery` says.
+    Prompt {
+        text: String,
+        delivery: Delivery,
+    },
+    /// Stops the running turn and hands back what is queued.
+    Interrupt,
+    Answer {
+        question: QuestionId,
+        allow: bool,
+    },
+    /// Takes effect at the next request. Without a provider, the present one stays.
+    UseModel {
+        provider: Option<String>,
+        model: Option<String>,
+    },
+    Compact,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// Into the running turn, after the current tool results.
+    Steer,
+    /// As a turn of its own, once the running one is done.
+    FollowUp,
+}
+
+/// Only [`Event::Entry`] is stored. A listener that falls behind may miss the others, but never an entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    Entry(Arc<Record>),
+    Status(Status),
+    Delta(Delta),
+    /// The request failed and will be sent again. Its deltas so far are void.
+    Retrying {
+        reason: String,
+        attempt: u32,
+        wait_millis: u64,
+    },
+    CallStarted {
+        call: CallId,
+    },
+    /// The last lines that a running command printed. Each replaces the one before.
+    CallOutput {
+        call: CallId,
+        tail: String,
+    },
+    /// Queued messages that will not be delivered, for the person to edit or send again.
+    Returned {
+        texts: Vec<String>,
+    },
+    /// A failure outside any turn, or one that the log could not take.
+    Fault {
+        message: String,
+    },
+}
+
+/// More of the reply that is arriving.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delta {
+    Text(String),
+    Reasoning(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub session: SessionId,
+    pub activity: Activity,
+    pub model: String,
+    pub mode: Mode,
+    pub context_tokens: u64,
+    /// Zero until the provider has been reached.
+    pub context_window: u64,
+    /// The whole session's.
+    pub usage: Usage,
+    pub queue: Vec<Queued>,
+    pub question: Option<Question>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    #[default]
+    Idle,
+    Working,
+    Compacting,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Queued {
+    pub id: QueuedId,
+    pub text: Arc<str>,
+    pub delivery: Delivery,
+}
+
+/// A tool call that waits for the person's approval.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub id: QuestionId,
+    pub reason: String,
+    /// Exactly what would be done: the command, or the change to a file.
+    pub action: String,
+}
+
+/// How much an agent may do unasked, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    ReadOnly,
+    Ask,
+    #[default]
+    Auto,
+    Full,
+}
+
+impl Mode {
+    pub const NAMES: [&str; 4] = ["read-only", "ask", "auto", "full"];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}

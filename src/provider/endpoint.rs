@@ -1,0 +1,166 @@
+//! Choosing the provider, address, key and model from the settings.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::Url;
+
+use super::catalogue::ModelFacts;
+use crate::config::{self, Config, Key, Preset, Presets, Setting, Source, WireKind};
+use crate::protocol::ModelId;
+
+#[derive(Clone)]
+pub struct Endpoint {
+    /// The name is empty until a server that was given none has said what it serves.
+    pub model: ModelId,
+    pub(super) preset: Preset,
+    pub(super) base_url: Url,
+    pub(super) key: Option<Setting>,
+    pub(super) facts: ModelFacts,
+    pub(super) effort: Option<String>,
+    pub(super) output_limit: Option<u64>,
+    pub(super) window: Option<u64>,
+    pub(super) retries: u32,
+    pub(super) stall_timeout: Option<Duration>,
+    pub(super) ca_file: Option<PathBuf>,
+    pub(super) home: PathBuf,
+}
+
+impl Endpoint {
+    pub fn resolve(config: &Config) -> Result<Self> {
+        config.check_profile()?;
+        let provider = choose_provider(config)?;
+        let preset = config.presets.get(&provider)?.clone();
+        let own_address = config.get_for(&preset, Key::BaseUrl).map(|setting| &setting.value);
+        let base_url = own_address.or(preset.base_url.as_ref()).with_context(|| {
+            format!("the {provider} provider needs an address: set KITTY_BASE_URL, such as http://localhost:8000/v1")
+        })?;
+        let key = config.get_for(&preset, Key::ApiKey).cloned();
+        if key.is_none() && preset.needs_key && own_address.is_none() {
+            let variable = preset.variables(Key::ApiKey).first().cloned().unwrap_or_else(|| Key::ApiKey.variable());
+            bail!("there is no key for {provider}: set {variable}, or run `kitty login {provider}`");
+        }
+        let name = config.value(Key::Model).or_else(|| preset.model.clone()).unwrap_or_default();
+        let ca_file = config.get(Key::CaFile).map(|setting| {
+            let beside = match &setting.source {
+                Source::File(path) => path.parent(),
+                _ => None,
+            };
+            config::expand(Path::new(&setting.value), beside.unwrap_or(&config.paths.folder))
+        });
+        Ok(Self {
+            base_url: Url::parse(base_url).with_context(|| format!("the address of {provider} is not valid"))?,
+            facts: ModelFacts::look_up(&name, &config.paths.home)?,
+            model: ModelId { provider, name },
+            preset,
+            key,
+            effort: config.value(Key::ReasoningEffort),
+            output_limit: config.value(Key::MaxOutputTokens),
+            window: config.value(Key::ContextWindow),
+            retries: config.value(Key::Retries).unwrap_or(6),
+            stall_timeout: config.value(Key::StallTimeout).map(Duration::from_secs),
+            ca_file,
+            home: config.paths.home.clone(),
+        })
+    }
+
+    pub fn address(&self) -> String {
+        config::without_credentials(self.base_url.as_str())
+    }
+
+    pub fn key(&self) -> Option<&Setting> {
+        self.key.as_ref()
+    }
+
+    /// Whether what a reply cost can be known.
+    pub fn has_price(&self) -> bool {
+        self.preset.free || self.preset.reports_cost || self.facts.price.is_some()
+    }
+
+    /// `path` below the base address. A query there, such as Azure's `api-version`, stays.
+    pub(super) fn url(&self, path: &str) -> Url {
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}/{path}", self.base_url.path().trim_end_matches('/')));
+        url
+    }
+
+    /// `path` beside the base address's `/v1`, where servers keep their own APIs.
+    pub(super) fn root_url(&self, path: &str) -> Url {
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}/{path}", self.base_url.path().trim_end_matches('/').trim_end_matches("/v1")));
+        url
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        self.ip().map_or(self.base_url.host_str() == Some("localhost"), |ip| ip.is_loopback())
+    }
+
+    /// On this machine or its network, where the window is whatever the server was started with.
+    pub(super) fn is_local(&self) -> bool {
+        let host = self.base_url.host_str().unwrap_or_default();
+        self.is_loopback()
+            || match self.ip() {
+                Some(IpAddr::V4(ip)) => ip.is_private() || ip.is_unspecified(),
+                Some(IpAddr::V6(ip)) => ip.is_unique_local(),
+                None => !host.contains('.') || [".local", ".internal", ".lan"].iter().any(|end| host.ends_with(end)),
+            }
+    }
+
+    fn ip(&self) -> Option<IpAddr> {
+        self.base_url.host_str()?.trim_matches(['[', ']']).parse().ok()
+    }
+}
+
+fn choose_provider(config: &Config) -> Result<String> {
+    if let Some(named) = config.get(Key::Provider) {
+        return Ok(named.value.clone());
+    }
+    let address = config.get(Key::BaseUrl);
+    let model: String = config.value(Key::Model).unwrap_or_default();
+    let serves_model = |preset: &Preset| preset.model_prefixes.iter().any(|prefix| model.starts_with(prefix));
+    let vendors = || config.presets.iter().filter(|(_, preset)| preset.needs_key);
+
+    let vendor = if config.get(Key::ApiKey).is_some() {
+        // The key does not say whose it is, so only the model's name can pick a vendor to send it to.
+        vendors().find(|(_, preset)| address.is_none() && serves_model(preset))
+    } else {
+        // Anthropic's addresses have no `/v1`, so one that does is for an OpenAI wire.
+        let fits_address = |preset: &Preset| {
+            preset.wire != WireKind::Messages || !address.is_some_and(|address| address.value.ends_with("/v1"))
+        };
+        let keyed = || {
+            vendors()
+                .filter(|(_, preset)| config.vendor_variable(preset, Key::ApiKey).is_some() && fits_address(preset))
+        };
+        // An address with a model that no keyed vendor makes is some other server, with no use for their keys.
+        keyed()
+            .find(|(_, preset)| serves_model(preset))
+            .or_else(|| keyed().find(|_| address.is_none() || model.is_empty()))
+    };
+    match vendor {
+        Some((name, _)) => Ok(name.into()),
+        None if config.get_for(config.presets.get(Presets::GENERIC)?, Key::BaseUrl).is_some() => {
+            Ok(Presets::GENERIC.into())
+        }
+        None if config.get(Key::ApiKey).is_some() => {
+            let names: Vec<_> = vendors().map(|(name, _)| name).collect();
+            bail!(
+                "KITTY_API_KEY does not say whose key it is: set KITTY_PROVIDER ({}) or KITTY_BASE_URL",
+                names.join(", ")
+            )
+        }
+        None => {
+            let variables: Vec<_> =
+                vendors().filter_map(|(_, preset)| preset.variables(Key::ApiKey).first().cloned()).collect();
+            bail!(
+                "no model provider is set up. Do one of these:\n  \
+                 - set one of {}, or run `kitty login`\n  \
+                 - for a local server, set KITTY_PROVIDER to ollama or llamacpp\n  \
+                 - for any other server, set KITTY_BASE_URL, KITTY_MODEL and KITTY_API_KEY",
+                variables.join(", ")
+            )
+        }
+    }
+}

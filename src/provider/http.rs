@@ -1,0 +1,53 @@
+//! The HTTP client for one endpoint.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::StreamExt;
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Response};
+
+use super::Endpoint;
+
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+
+/// Honours the proxy variables, `SSL_CERT_FILE`, `SSL_CERT_DIR` and the system's trust store.
+pub fn client(endpoint: &Endpoint) -> Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("kitty/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(20))
+        // Following one would hand the key and the conversation to an address that the person did not set.
+        .redirect(Policy::none());
+    if endpoint.is_loopback() {
+        // A proxy's own loopback is not the one that the person meant.
+        builder = builder.no_proxy();
+    }
+    let has_tls_proxy =
+        || PROXY_VARIABLES.iter().any(|name| std::env::var(name).is_ok_and(|url| url.starts_with("https:")));
+    if endpoint.base_url.scheme() == "http" && !has_tls_proxy() {
+        // Reading the system's certificates takes longer than all the rest of start-up.
+        builder = builder.tls_certs_only([]);
+    } else if let Some(path) = &endpoint.ca_file {
+        let problem = || format!("cannot use {} as ca_file", path.display());
+        let certificates =
+            Certificate::from_pem_bundle(&std::fs::read(path).with_context(problem)?).with_context(problem)?;
+        ensure!(!certificates.is_empty(), "{}: it holds no PEM certificate", problem());
+        builder = builder.tls_certs_merge(certificates);
+    }
+    builder.build().context("cannot set up HTTPS; check SSL_CERT_FILE, SSL_CERT_DIR and the proxy variables")
+}
+
+/// As much of a body as arrives within ten seconds and `limit` bytes.
+pub async fn body(response: Response, limit: usize) -> Vec<u8> {
+    let mut body = Vec::new();
+    let mut chunks = response.bytes_stream();
+    let read = async {
+        while body.len() < limit
+            && let Some(Ok(chunk)) = chunks.next().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(10), read).await.ok();
+    body
+}

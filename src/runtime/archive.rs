@@ -1,0 +1,111 @@
+//! Stored sessions: listing, finding, reading, copying and deleting them.
+
+use anyhow::{Context, Result};
+use regex::{RegexBuilder, bytes};
+use serde::Serialize;
+
+use super::lock::SessionLock;
+use super::{Runtime, Stored, workspace};
+use crate::protocol::{Entry, Record, Seq, SessionId};
+use crate::store::{entries, sessions};
+use crate::util::text;
+
+#[derive(Serialize)]
+pub struct Listing {
+    #[serde(flatten)]
+    pub session: Stored,
+    /// Whether a kitty has it open.
+    pub live: bool,
+}
+
+#[derive(Serialize)]
+pub struct Found {
+    #[serde(flatten)]
+    pub session: Stored,
+    /// The first match, with the words around it.
+    pub excerpt: String,
+}
+
+impl Runtime {
+    /// This workspace's sessions or everyone's, most recently used first.
+    pub fn sessions(&self, everywhere: bool, limit: Option<u32>) -> Result<Vec<Listing>> {
+        let listing =
+            |session: Stored| Listing { live: SessionLock::is_held(&self.config.paths, &session.id), session };
+        Ok(self.stored(everywhere, limit)?.into_iter().map(listing).collect())
+    }
+
+    /// The session whose id starts with `prefix`, or this workspace's latest.
+    pub fn session(&self, prefix: Option<&str>) -> Result<Stored> {
+        // Also notices a workspace that has moved here, before any session's folder is looked at.
+        let latest = self.stored(false, Some(1))?.pop();
+        match prefix {
+            Some(prefix) => self.store.read(|db| sessions::find(db, prefix)),
+            None => latest.context("this workspace has no session yet; `kitty sessions --all` lists the others'"),
+        }
+    }
+
+    /// Sessions in which a prompt, reply, call or result holds `phrase`, in any letter case.
+    pub fn search(&self, phrase: &str, everywhere: bool) -> Result<Vec<Found>> {
+        let pattern =
+            RegexBuilder::new(&regex::escape(phrase)).case_insensitive(true).build().context("the text is too long")?;
+        // Stored text is JSON, and a call's arguments are JSON inside that, so an escaped character may look like anything.
+        let plain = phrase.split(|c: char| c.is_control() || c == '"' || c == '\\').max_by_key(|piece| piece.len());
+        let sieve =
+            bytes::RegexBuilder::new(&regex::escape(plain.unwrap_or_default())).case_insensitive(true).build()?;
+        let excerpt = |said: &str| {
+            let at = pattern.find(said)?.start();
+            let start =
+                said[..at].rfind('\n').map_or(0, |end| end + 1).max(said.floor_char_boundary(at.saturating_sub(30)));
+            Some(text::headline(&said[start..], 100))
+        };
+        let pick = |entry: &Entry| match entry {
+            Entry::Prompt { text } => excerpt(text),
+            Entry::Reply(reply) => {
+                excerpt(&reply.text()).or_else(|| reply.calls().find_map(|call| excerpt(&call.arguments)))
+            }
+            Entry::Result(result) => excerpt(&result.text),
+            _ => None,
+        };
+        let mut found = Vec::new();
+        for session in self.stored(everywhere, None)? {
+            let excerpt = self.store.read(|db| entries::search(db, &session.id, &sieve, pick))?;
+            found.extend(excerpt.map(|excerpt| Found { session, excerpt }));
+        }
+        Ok(found)
+    }
+
+    /// Visits a whole log, a page at a time.
+    pub fn replay(&self, id: &SessionId, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+        let mut after = Seq(0);
+        loop {
+            let page = self.store.read(|db| entries::page(db, id, after, 256))?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = last.seq;
+            page.iter().try_for_each(&mut visit)?;
+        }
+    }
+
+    pub fn fork(&self, id: &SessionId) -> Result<SessionId> {
+        let copy = sessions::new_id();
+        self.store.write(|db| sessions::fork(db, id, &copy))?;
+        Ok(copy)
+    }
+
+    pub fn delete(&self, id: &SessionId) -> Result<()> {
+        let lock = SessionLock::take(&self.config.paths, id)?;
+        self.store.write(|db| sessions::delete(db, id))?;
+        lock.remove_files().context("the session is deleted, but its commands' logs could not be")
+    }
+
+    pub fn check_store(&self) -> Result<()> {
+        self.store.check()
+    }
+
+    fn stored(&self, everywhere: bool, limit: Option<u32>) -> Result<Vec<Stored>> {
+        self.store.read(|db| match (workspace::find(db, &self.config.paths.workspace)?, everywhere) {
+            (_, true) => sessions::list(db, None, limit),
+            (Some(workspace), false) => sessions::list(db, Some(workspace.id), limit),
+            (None, false) => Ok(Vec::new()),
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! Hosting: opens sessions, starts and supervises their agents, and answers questions about stored ones.
+//!
+//! This is all that front ends see. They send [`Command`]s to a [`Session`] and read [`Event`]s from its
+//! [`Subscription`].
+
+mod archive;
+pub mod crash;
+mod lock;
+mod signals;
+mod subscription;
+mod workspace;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+pub use archive::{Found, Listing};
+use lock::SessionLock;
+pub use signals::StopSignals;
+pub use subscription::Subscription;
+use tokio::sync::{broadcast, mpsc, watch};
+use tokio::task::JoinHandle;
+
+use crate::agent::{Agent, Journal};
+use crate::config::{Config, Paths, Setting};
+use crate::job::Jobs;
+use crate::protocol::{Activity, Command, Event, Seq, SessionId, Status, Usage};
+use crate::provider::Endpoint;
+use crate::step::{Scope, Steps};
+pub use crate::store::sessions::Session as Stored;
+use crate::store::{Store, entries, sessions};
+use crate::tools;
+
+/// Whether a person is there to answer questions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attendance {
+    Attended,
+    Unattended,
+}
+
+#[derive(Clone)]
+pub struct Runtime {
+    pub config: Config,
+    store: Store,
+}
+
+impl Runtime {
+    pub fn open(config: Config) -> Result<Self> {
+        Ok(Self { store: Store::open(&config.paths)?, config })
+    }
+
+    pub fn start(&self, attendance: Attendance) -> Result<Session> {
+        let paths = &self.config.paths;
+        // Checked first, so that a kitty with no provider stores nothing.
+        Endpoint::resolve(&self.config)?;
+        let id = sessions::new_id();
+        let lock = SessionLock::take(paths, &id)?;
+        let folder = paths.folder.strip_prefix(&paths.workspace).unwrap_or(Path::new(""));
+        self.store.write(|db| sessions::create(db, &id, workspace::register(db, &paths.workspace)?, folder))?;
+        self.host(self.config.clone(), lock, Usage::default(), attendance)
+    }
+
+    /// The session goes on in its own folder, with that project's settings, wherever kitty was launched.
+    pub fn resume(&self, stored: &Stored, flags: Vec<Setting>, attendance: Attendance) -> Result<Session> {
+        let here = &self.config.paths;
+        let lock = SessionLock::take(here, &stored.id)?;
+        let own = [stored.workspace.join(&stored.folder), stored.workspace.clone()];
+        let folder = own.iter().find_map(|folder| folder.canonicalize().ok()).with_context(|| {
+            format!("{} is gone. If it has moved, resume the session from its new place", stored.workspace.display())
+        })?;
+        let config = match folder == here.folder {
+            true => self.config.clone(),
+            false => Config::load(Paths::new(here.home.clone(), folder), flags)?,
+        };
+        self.host(config, lock, stored.usage, attendance)
+    }
+
+    fn host(&self, config: Config, lock: SessionLock, usage: Usage, attendance: Attendance) -> Result<Session> {
+        let id = lock.session.clone();
+        let (events, _) = broadcast::channel(1024);
+        let (status, _) = watch::channel(Status { session: id.clone(), usage, ..Status::default() });
+        let (commands, mailbox) = mpsc::channel(64);
+        let (person, asks) = mpsc::channel(16);
+        let (secrets, jobs) = (config.secrets.clone(), Jobs::new(config.secrets.clone()));
+        let journal = Journal {
+            store: self.store.clone(),
+            session: id.clone(),
+            secrets: secrets.clone(),
+            events: events.clone(),
+            status,
+        };
+        let scope = Scope {
+            session: id,
+            paths: config.paths.clone(),
+            mode: config.mode(),
+            secrets,
+            jobs: jobs.clone(),
+            events,
+        };
+        let person = (attendance == Attendance::Attended).then_some(person);
+
+        let opened_at = self.store.read(|db| entries::last_seq(db, &journal.session))?;
+        let agent = Agent::new(
+            config.clone(),
+            journal.clone(),
+            Steps { scope, tools: tools::built_in()?, person },
+            mailbox,
+            asks,
+        )?;
+        let supervisor = tokio::spawn(supervise(agent, journal.clone(), jobs, lock));
+        Ok(Session { runtime: Self { config, store: self.store.clone() }, journal, commands, supervisor, opened_at })
+    }
+}
+
+/// A panic ends the agent alone. Its commands are stopped and its session is released either way.
+async fn supervise(agent: Agent, journal: Journal, jobs: Jobs, lock: SessionLock) {
+    if tokio::spawn(agent.run()).await.is_err() {
+        let message = format!("{} The session is saved: `kitty resume {}`", crash::last_report(), journal.session);
+        journal.publish(Event::Fault { message });
+        journal.update(|status| status.activity = Activity::Idle);
+    }
+    jobs.close().await;
+    if journal.store.write(|db| sessions::delete_if_unused(db, &journal.session)).unwrap_or_default() {
+        lock.remove_files().ok();
+    }
+}
+
+/// A live session that this process owns.
+pub struct Session {
+    /// With the settings of the session's own project.
+    pub runtime: Runtime,
+    /// The last entry from before this process opened it.
+    pub opened_at: Seq,
+    journal: Journal,
+    commands: mpsc::Sender<Command>,
+    supervisor: JoinHandle<()>,
+}
+
+impl Session {
+    pub fn id(&self) -> &SessionId {
+        &self.journal.session
+    }
+
+    pub async fn send(&self, command: Command) -> Result<()> {
+        let stopped = |_| anyhow!("the agent has stopped; quit, then run `kitty resume {}`", self.id());
+        self.commands.send(command).await.map_err(stopped)
+    }
+
+    /// Every entry after `after`, stored or yet to come, and the live events from now on.
+    pub fn subscribe(&self, after: Seq) -> Subscription {
+        Subscription::new(&self.journal, after)
+    }
+
+    /// Interrupts any turn, and returns once that is recorded and no command is left running.
+    pub async fn close(self) {
+        drop(self.commands);
+        self.supervisor.await.ok();
+    }
+}

@@ -1,0 +1,79 @@
+//! What a tool is, to the rest of kitty.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::Scope;
+use crate::config::Paths;
+use crate::policy::Effect;
+use crate::protocol::{CallId, CallStatus, ToolResult, ToolSpec};
+
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> &ToolSpec;
+
+    /// Such calls run side by side, and cannot have changed anything if a crash cuts them short.
+    fn only_reads(&self) -> bool;
+
+    /// Checks the arguments. Nothing is done yet.
+    fn parse(&self, arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolError>;
+}
+
+/// One call, understood and waiting for permission.
+pub trait Action: Send + Sync {
+    fn effect(&self) -> Effect;
+
+    /// Exactly what would be done, for the person who is asked to approve it.
+    fn preview(&self, call: &Call) -> Result<String, ToolError>;
+
+    /// The result's `call` and `millis` are filled in afterwards.
+    fn run<'a>(self: Box<Self>, call: &'a Call<'a>) -> BoxFuture<'a, Result<ToolResult, ToolError>>;
+}
+
+/// What a call has to work with.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub id: &'a CallId,
+    pub scope: &'a Scope,
+    pub limits: &'a Limits<'a>,
+}
+
+/// What the agent knows, and can take, at this step.
+pub struct Limits<'a> {
+    /// About how many bytes of text the result may be.
+    pub result_bytes: usize,
+    /// The digest of each file as the agent last saw it.
+    pub seen: &'a HashMap<PathBuf, u64>,
+    pub cancel: &'a CancellationToken,
+}
+
+/// A failure that the model can mend. The message says how, and the turn goes on.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ToolError {
+    pub status: CallStatus,
+    pub message: String,
+}
+
+impl ToolError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { status: CallStatus::Failed, message: message.into() }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self { status: CallStatus::Refused, message: message.into() }
+    }
+
+    pub fn cancelled() -> Self {
+        Self { status: CallStatus::Cancelled, message: "Cancelled: the user interrupted before this call ran.".into() }
+    }
+}
+
+impl From<serde_json::Error> for ToolError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::new(format!("Wrong arguments: {error}. Check the tool's parameters and call it again."))
+    }
+}

@@ -1,0 +1,96 @@
+//! The tools that models call, a file for each. Their descriptions are in `assets/tools/`.
+
+mod bash;
+mod document;
+mod edit;
+mod image;
+mod read;
+mod splice;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::config::{self, Asset, Paths, asset};
+use crate::protocol::ToolSpec;
+use crate::step::{Action, Tool, ToolError};
+use crate::util::fs;
+
+type Parse = fn(Value, &Paths) -> Result<Box<dyn Action>, ToolError>;
+
+struct BuiltIn {
+    spec: ToolSpec,
+    only_reads: bool,
+    parse: Parse,
+}
+
+impl Tool for BuiltIn {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn only_reads(&self) -> bool {
+        self.only_reads
+    }
+
+    fn parse(&self, arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolError> {
+        (self.parse)(arguments, paths)
+    }
+}
+
+/// In a fixed order, since the list is part of the cached prompt.
+pub fn built_in() -> Result<Vec<Box<dyn Tool>>> {
+    let tool = |spec: Asset, only_reads, parse: Parse| -> Result<Box<dyn Tool>> {
+        Ok(Box::new(BuiltIn { spec: serde_json::from_str(spec.embedded).context(spec.name)?, only_reads, parse }))
+    };
+    Ok(vec![
+        tool(asset!("tools/read.json"), true, read::parse)?,
+        tool(asset!("tools/edit.json"), false, edit::parse)?,
+        tool(asset!("tools/write.json"), false, write::parse)?,
+        tool(asset!("tools/bash.json"), false, bash::parse)?,
+    ])
+}
+
+/// A path from the model.
+#[derive(Clone, Debug)]
+struct Target {
+    /// As the model wrote it, for messages.
+    name: String,
+    /// Where it leads. Permission is checked here, and writing here leaves a link to it alone.
+    path: PathBuf,
+}
+
+impl Target {
+    fn new(name: String, paths: &Paths) -> Result<Self, ToolError> {
+        if name.trim().is_empty() {
+            return Err(ToolError::new("The path is empty."));
+        }
+        match fs::resolve(&config::expand(Path::new(&name), &paths.folder)) {
+            Ok(path) => Ok(Self { name, path }),
+            Err(error) => Err(ToolError::new(format!("Cannot follow the path {name}: {error}."))),
+        }
+    }
+
+    fn error(&self, verb: &str, cause: &std::io::Error) -> ToolError {
+        ToolError::new(format!("Cannot {verb} {}: {cause}.", self.name))
+    }
+
+    fn missing(&self) -> ToolError {
+        let siblings = self.path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let siblings: Vec<_> = siblings.take(2000).filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        let wanted = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let near = crate::util::text::nearest(&wanted, siblings.iter().map(String::as_str));
+        let hint = near.map(|name| format!(" Its folder does have {name}.")).unwrap_or_default();
+        ToolError::new(format!("There is no file at {}.{hint}", self.name))
+    }
+}
+
+/// Runs file work off the agents' thread.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+) -> Result<T, ToolError> {
+    let finished = tokio::task::spawn_blocking(work).await;
+    finished.map_err(|_| ToolError::new("The tool crashed, which is a bug in kitty. Try another way."))?
+}

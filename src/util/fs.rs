@@ -1,0 +1,126 @@
+//! Reading files that people wrote, and replacing files without ever leaving half of one.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt, fchown};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::OFlags;
+use xattr::FileExt as _;
+
+/// The mode of a new file that only its owner may read.
+pub const PRIVATE: u32 = 0o600;
+/// The mode of an ordinary new file, before the umask.
+pub const SHARED: u32 = 0o666;
+
+/// Opens a regular file. A pipe or a device would block or never end, so it is refused.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC, 0.into())?);
+    match file.metadata()?.file_type() {
+        kind if kind.is_file() => Ok(file),
+        kind if kind.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder")),
+        _ => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+/// A regular file's bytes, or `None` if there is no such file.
+pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    let mut file = match open_regular(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        opened => opened?,
+    };
+    if file.metadata()?.len() > limit {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is over the limit of {} kB", limit >> 10)));
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+/// A file that a person wrote, as it would read had it been saved as plain UTF-8 with line feeds.
+pub fn read_text(path: &Path) -> io::Result<Option<String>> {
+    Ok(read_bytes(path, 1 << 20)?.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")))
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Where `path` leads once every link is followed, whether or not anything is there yet.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let missing = match path.canonicalize() {
+        Err(error) if error.kind() == ErrorKind::NotFound => error,
+        resolved => return resolved,
+    };
+    let (Some(parent), Some(last)) = (path.parent(), path.components().next_back()) else { return Err(missing) };
+    // A `..` after a folder that does not exist leads nowhere.
+    let Component::Normal(name) = last else { return Err(missing) };
+    let parent = resolve(parent)?;
+    match fs::read_link(parent.join(name)) {
+        Ok(target) => resolve(&parent.join(target)),
+        Err(_) => Ok(parent.join(name)),
+    }
+}
+
+/// Makes other writers of this folder's files wait, in any process, until the guard is dropped.
+///
+/// The lock is on the folder because replacing a file gives it a new identity.
+pub fn lock_folder(folder: &Path) -> io::Result<File> {
+    let guard = File::open(folder)?;
+    // Some network file systems cannot lock a folder. Writing there unlocked beats not writing at all.
+    guard.lock().ok();
+    Ok(guard)
+}
+
+/// Gives the file at `path` these contents, keeping its mode, owner, attributes and links.
+///
+/// `new_mode` applies only when there is no file yet.
+pub fn replace(path: &Path, contents: &[u8], new_mode: u32) -> io::Result<()> {
+    let path = &resolve(path)?;
+    // Opening for writing makes a read-only file refuse, which a rename over it would not.
+    match OpenOptions::new().write(true).open(path) {
+        Ok(old) if old.metadata()?.nlink() > 1 => overwrite(&old, contents),
+        Ok(old) => match swap_in(path, contents, PRIVATE, Some(&old)) {
+            // The folder is not ours to write, the owner is not ours to give, or the file is a mount point.
+            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {
+                overwrite(&old, contents)
+            }
+            swapped => swapped,
+        },
+        Err(error) if error.kind() == ErrorKind::NotFound => swap_in(path, contents, new_mode, None),
+        Err(error) => Err(error),
+    }
+}
+
+fn swap_in(path: &Path, contents: &[u8], mode: u32, old: Option<&File>) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut new =
+        tempfile::Builder::new().prefix(".kitty-").permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    new.as_file_mut().write_all(contents)?;
+    if let Some(old) = old {
+        let metadata = old.metadata()?;
+        fchown(&new, Some(metadata.uid()), Some(metadata.gid()))?;
+        new.as_file().set_permissions(metadata.permissions())?;
+        for name in old.list_xattr().into_iter().flatten() {
+            if let Some(value) = old.get_xattr(&name)? {
+                new.as_file().set_xattr(&name, &value)?;
+            }
+        }
+        // Otherwise a power cut could leave an empty file in place of the old contents.
+        new.as_file().sync_data()?;
+    }
+    new.persist(path)?;
+    Ok(())
+}
+
+/// Writes in place. Any growth comes first, so that a full disk is met before an old byte is gone.
+fn overwrite(file: &File, contents: &[u8]) -> io::Result<()> {
+    let old_len = file.metadata()?.len();
+    let (over, beyond) = contents.split_at(contents.len().min(old_len as usize));
+    if let Err(error) = file.write_all_at(beyond, old_len) {
+        file.set_len(old_len)?;
+        return Err(error);
+    }
+    file.write_all_at(over, 0)?;
+    file.set_len(contents.len() as u64)
+}

@@ -1,0 +1,4 @@
+//! Small helpers that know nothing of kitty's concepts.
+
+pub mod fs;
+pub mod text;
