@@ -1,0 +1,33 @@
+mod desk;
+mod model;
+mod terminal;
+mod wires;
+
+use std::time::{Duration, Instant};
+
+pub use desk::{Desk, KEY, Run};
+pub use model::{Model, Reply, Request, bash, call, say, serve_connection};
+pub use terminal::Terminal;
+
+/// The value of `KITTY_PROVIDER` for each wire.
+pub const WIRES: [&str; 3] = ["openai-compatible", "openai", "anthropic"];
+
+/// Waits for something that is bound to happen. The limit only ends a test that has already failed.
+#[track_caller]
+pub fn until(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < Duration::from_secs(30), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
+    assert!(!text.as_ref().contains(part), "did not expect {part:?} in:\n{}", text.as_ref());
+}

@@ -1,0 +1,234 @@
+//! A scripted model on loopback. Like the real services, it rejects a history whose calls and results do not pair.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::wires;
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub text: String,
+    /// Each call's tool and its arguments, which need not be JSON.
+    pub calls: Vec<(String, String)>,
+    /// Events to send in place of those for `text` and `calls`.
+    pub events: Vec<Value>,
+    /// An error's status and message.
+    pub error: Option<(u16, String)>,
+    pub headers: Vec<(&'static str, String)>,
+    pub at_output_limit: bool,
+    /// Reported in place of a quarter of the request's size.
+    pub input_tokens: Option<usize>,
+    /// Send only this many events, then close the connection.
+    pub cut_after: Option<usize>,
+    /// Send only this many events, then say nothing.
+    pub stall_after: Option<usize>,
+}
+
+pub fn say(text: &str) -> Reply {
+    Reply { text: text.into(), ..Reply::default() }
+}
+
+pub fn call(tool: &str, arguments: Value) -> Reply {
+    Reply { calls: vec![(tool.into(), arguments.to_string())], ..Reply::default() }
+}
+
+pub fn bash(command: &str) -> Reply {
+    call("bash", json!({ "command": command }))
+}
+
+impl Reply {
+    pub fn error(status: u16, message: &str) -> Self {
+        Self { error: Some((status, message.into())), headers: vec![("retry-after", "0".into())], ..Self::default() }
+    }
+
+    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
+        Self { events: events.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Both replies' calls, in one.
+    pub fn and(mut self, other: Self) -> Self {
+        self.calls.extend(other.calls);
+        self
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// Such as `POST /v1/messages`.
+    pub line: String,
+    pub headers: BTreeMap<String, String>,
+    pub text: String,
+    pub body: Value,
+}
+
+impl Request {
+    pub fn messages(&self) -> &[Value] {
+        self.body.get("messages").unwrap_or(&self.body["input"]).as_array().unwrap()
+    }
+
+    pub fn is_summary(&self) -> bool {
+        self.body["tools"].is_null()
+    }
+
+    /// `("user" | "assistant" | "call" | "result", id, text)` in order, whatever the wire.
+    pub fn history(&self) -> Vec<(&'static str, String, String)> {
+        self.messages().iter().flat_map(wires::items).collect()
+    }
+
+    pub fn results(&self) -> Vec<String> {
+        self.said_by("result")
+    }
+
+    pub fn said_by(&self, kind: &str) -> Vec<String> {
+        self.history().into_iter().filter(|item| item.0 == kind).map(|item| item.2).collect()
+    }
+
+    fn fault(&self) -> Option<String> {
+        let mut waiting = Vec::new();
+        for (kind, id, text) in self.history() {
+            match kind {
+                "call" if serde_json::from_str::<serde_json::Map<_, _>>(&text).is_err() => {
+                    return Some(format!("bad arguments {text}"));
+                }
+                "call" => waiting.push(id),
+                "result" if !waiting.contains(&id) => return Some(format!("a result for the unknown call {id}")),
+                "result" => waiting.retain(|waiting| *waiting != id),
+                _ if text.trim().is_empty() => return Some(format!("an empty {kind} message")),
+                _ if !waiting.is_empty() => break,
+                _ => {}
+            }
+        }
+        (!waiting.is_empty()).then(|| format!("calls without results: {waiting:?}"))
+    }
+}
+
+type Script = Box<dyn FnMut(&Request) -> Reply + Send>;
+
+struct State {
+    script: Script,
+    requests: Vec<Request>,
+    faults: Vec<String>,
+    pages: BTreeMap<String, Value>,
+}
+
+#[derive(Clone)]
+pub struct Model {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl Model {
+    /// Gives these replies in order, then says `ALL-DONE`.
+    pub fn playing(replies: impl IntoIterator<Item = Reply>) -> Self {
+        let mut replies: VecDeque<_> = replies.into_iter().collect();
+        Self::answering(move |_| replies.pop_front().unwrap_or_else(|| say("ALL-DONE")))
+    }
+
+    pub fn answering(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state =
+            State { script: Box::new(script), requests: Vec::new(), faults: Vec::new(), pages: BTreeMap::new() };
+        let model =
+            Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::new(Mutex::new(state)) };
+        let server = model.clone();
+        std::thread::spawn(move || {
+            for connection in listener.incoming().flatten() {
+                let server = server.clone();
+                connection.set_nodelay(true).ok();
+                std::thread::spawn(move || serve_connection(&server, connection));
+            }
+        });
+        model
+    }
+
+    /// Also answers `line`, such as `GET /props`, with this JSON.
+    pub fn with_page(self, line: &str, page: Value) -> Self {
+        self.state.lock().unwrap().pages.insert(line.into(), page);
+        self
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.state.lock().unwrap().requests.clone()
+    }
+
+    pub fn count(&self) -> usize {
+        self.state.lock().unwrap().requests.len()
+    }
+
+    #[track_caller]
+    pub fn last(&self) -> Request {
+        self.state.lock().unwrap().requests.last().expect("the model got no request").clone()
+    }
+
+    #[track_caller]
+    pub fn assert_histories_were_sound(&self) {
+        assert_eq!(self.state.lock().unwrap().faults, [""; 0]);
+    }
+
+    fn answer(&self, request: &Request) -> Reply {
+        let mut state = self.state.lock().unwrap();
+        if let Some(fault) = request.fault() {
+            state.faults.push(fault.clone());
+            return Reply::error(400, &fault);
+        }
+        state.requests.push(request.clone());
+        (state.script)(request)
+    }
+}
+
+/// Returns when the client hangs up.
+pub fn serve_connection(model: &Model, connection: impl Read + Write) -> Option<()> {
+    let mut connection = BufReader::new(connection);
+    loop {
+        let request = read_request(&mut connection)?;
+        let out = connection.get_mut();
+        let path = request.line.split('?').next()?;
+        let Some(wire) = ["completions", "responses", "messages"].into_iter().find(|wire| path.ends_with(wire)) else {
+            let page = model.state.lock().unwrap().pages.get(&request.line).cloned();
+            send_json(out, if page.is_some() { 200 } else { 404 }, &[], &page.unwrap_or_default())?;
+            continue;
+        };
+        let reply = model.answer(&request);
+        if let Some((status, message)) = &reply.error {
+            send_json(out, *status, &reply.headers, &json!({ "error": { "message": message } }))?;
+            continue;
+        }
+        let events = wires::events(wire, &reply, reply.input_tokens.unwrap_or(request.text.len() / 4));
+        let mut response =
+            String::from("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n");
+        for event in events.iter().take(reply.cut_after.or(reply.stall_after).unwrap_or(usize::MAX)) {
+            response += &format!("{:x}\r\ndata: {event}\n\n\r\n", event.len() + "data: \n\n".len());
+        }
+        if reply.cut_after.or(reply.stall_after).is_none() {
+            response += "0\r\n\r\n";
+        }
+        out.write_all(response.as_bytes()).ok()?;
+        if reply.cut_after.is_some() {
+            return None;
+        }
+    }
+}
+
+fn read_request(connection: &mut impl BufRead) -> Option<Request> {
+    let mut lines = connection.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let line = lines.next()?.rsplit_once(' ')?.0.to_owned();
+    let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
+    let headers: BTreeMap<_, _> = lines.filter_map(header).collect();
+    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    connection.read_exact(&mut body).ok()?;
+    // A client that was killed in the middle of its headers has sent no request.
+    (!body.is_empty() || !line.starts_with("POST")).then_some(())?;
+    let text = String::from_utf8(body).unwrap();
+    Some(Request { line, headers, body: serde_json::from_str(&text).unwrap_or_default(), text })
+}
+
+fn send_json(out: &mut impl Write, status: u16, headers: &[(&str, String)], body: &Value) -> Option<()> {
+    let (body, headers) =
+        (body.to_string(), headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect::<String>());
+    let head = format!("HTTP/1.1 {status} -\r\ncontent-type: application/json\r\ncontent-length: {}\r\n", body.len());
+    out.write_all(format!("{head}{headers}\r\n{body}").as_bytes()).ok()
+}
