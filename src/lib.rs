@@ -23,6 +23,8 @@ pub mod step;
 // Services
 pub mod job;
 
+pub mod sandbox;
+
 pub mod policy;
 
 pub mod provider;

@@ -19,6 +19,8 @@ CREATE TABLE sessions (
     created     INTEGER NOT NULL,
     updated     INTEGER NOT NULL,
     model       TEXT NOT NULL DEFAULT '',
+    -- JSON: a protocol::Choices.
+    choices     TEXT NOT NULL DEFAULT '{}',
     -- JSON: the sum over the session's log.
     usage       TEXT NOT NULL DEFAULT '{}'
 ) STRICT;
@@ -42,3 +44,26 @@ CREATE TABLE queue (
     text    TEXT NOT NULL,
     steers  INTEGER NOT NULL
 ) STRICT;
+
+-- The person's answers that outlast one call: for one session, or for a repository with all its worktrees.
+CREATE TABLE grants (
+    project BLOB NOT NULL,
+    session INTEGER REFERENCES sessions ON DELETE CASCADE,
+    text    TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX grants_by_project ON grants (project);
+
+-- Every decision of the policy. One made for another program has no session.
+CREATE TABLE decisions (
+    id        INTEGER PRIMARY KEY,
+    at        INTEGER NOT NULL,
+    workspace BLOB NOT NULL,
+    session   INTEGER REFERENCES sessions ON DELETE CASCADE,
+    tool      TEXT NOT NULL,
+    subject   TEXT NOT NULL,
+    outcome   TEXT NOT NULL,
+    rule      TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX decisions_by_session ON decisions (session);

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::instructions::Instructions;
 use super::{Journal, compaction};
-use crate::protocol::{CallId, CallStatus, Entry, FileVersion, Part, Record, Reply, Seq, Setup, ToolResult};
+use crate::protocol::{CallId, CallStatus, Entry, FileVersion, Mode, Part, Record, Reply, Seq, Setup, ToolResult};
 use crate::provider::{Client, Failure, History, Message, Progress, Provenance, Request};
 use crate::store::entries::{self, Kind};
 
@@ -40,6 +40,8 @@ pub struct View {
     counted: (u64, u64),
     pub last_seq: Seq,
     pub has_images: bool,
+    /// The mode that the model takes itself to be in.
+    pub mode: Mode,
     /// Each file's digest as the model last saw it.
     pub seen: HashMap<PathBuf, u64>,
     /// The instruction files that the model has been given.
@@ -61,6 +63,7 @@ impl Context {
         if let Some(Record { entry: Entry::Compaction(compaction), .. }) = journal.last(Kind::Compaction)? {
             after = Seq(compaction.first_kept.0 - 1);
             self.say(&compaction::render(&compaction));
+            self.view.seen.extend(compaction.seen.into_iter().map(|file| (file.path, file.digest)));
         }
         let mut damaged = Vec::new();
         journal.store.read(|db| {
@@ -86,6 +89,16 @@ impl Context {
         match &record.entry {
             Entry::Prompt { text } => self.say(text),
             Entry::Reminder { text } => self.say(&format!("<kitty>{text}</kitty>")),
+            Entry::Mode { mode } => {
+                self.view.mode = *mode;
+                let meaning = match mode {
+                    Mode::ReadOnly => "nothing can be changed, so investigate and propose",
+                    Mode::Ask => "the user approves each change and command",
+                    Mode::Auto => "anything inside the sandbox runs unasked",
+                    Mode::Full => "there is no sandbox, so take care",
+                };
+                self.say(&format!("<kitty>The mode is now {}: {meaning}.</kitty>", mode.name()));
+            }
             // An earlier one is in the setup's system prompt.
             Entry::Instructions { file, text } if record.seq > self.setup_seq => {
                 self.view.instructions.retain(|known| known.path.parent() != file.path.parent());
@@ -168,10 +181,14 @@ impl Context {
         let mut sent = reply.clone();
         for (part, number) in sent.parts.iter_mut().zip(0..) {
             let Part::Call(call) = part else { continue };
+            // Servers check names in the history too, so one bad name would fail every later request.
+            if call.name.is_empty() || !is_portable(&call.name) {
+                call.name = "unknown_tool".into();
+            }
             let logged = call.id.clone();
             // One vendor's ids can be too long for another, have the wrong characters, or repeat.
             let is_fresh = self.view.used_ids.insert(logged.clone());
-            if reply.model != self.setup.model && !(is_fresh && is_portable(&logged)) {
+            if reply.model != self.setup.model && !(is_fresh && is_portable(&logged.0)) {
                 call.id = CallId(format!("k{:06}{number:02}", seq.0));
             }
             self.view.open_calls.push((logged, call.id.clone(), None));
@@ -193,8 +210,8 @@ impl Context {
     }
 }
 
-fn is_portable(id: &CallId) -> bool {
-    id.0.len() <= 40 && id.0.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-')
+fn is_portable(name: &str) -> bool {
+    name.len() <= 40 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-')
 }
 
 /// Four bytes a token, plus the few that frame a message. The server's own count corrects it at each step.

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Journal;
 use super::turn::Halt;
-use crate::protocol::{Command, Delivery, Entry, Event, Question, QuestionId, Queued, Record};
+use crate::protocol::{Answer, Command, Delivery, Entry, Event, Question, QuestionId, Queued, Record};
 use crate::step::Ask;
 use crate::store::queue;
 
@@ -29,7 +29,7 @@ pub struct Mailbox {
     opening: Opening,
     /// Of the work in hand.
     cancel: CancellationToken,
-    question: Option<(QuestionId, oneshot::Sender<bool>)>,
+    question: Option<(QuestionId, oneshot::Sender<Answer>)>,
     questions_asked: u64,
     model_choice: Option<(Option<String>, Option<String>)>,
     wants_compaction: bool,
@@ -118,19 +118,30 @@ impl Mailbox {
         self.attend(cancel.run_until_cancelled(work)).await.ok_or(Halt::Interrupted)
     }
 
-    /// Moves the messages that open a turn from the queue to the log.
-    pub fn deliver_opening(&mut self) -> Result<Vec<Arc<Record>>> {
-        let first = self.queue.front().map(|queued| queued.id);
+    /// The queued messages that open the next turn.
+    pub fn take_opening(&mut self) -> Vec<Queued> {
         let all = std::mem::replace(&mut self.opening, Opening::Next) == Opening::All;
-        self.deliver(|queued| all || Some(queued.id) == first)
+        self.queue.iter().take(if all { usize::MAX } else { 1 }).cloned().collect()
     }
 
-    pub fn deliver_steering(&mut self) -> Result<Vec<Arc<Record>>> {
-        self.deliver(|queued| queued.delivery == Delivery::Steer)
+    pub fn next_steering(&self) -> Option<Queued> {
+        self.queue.iter().find(|queued| queued.delivery == Delivery::Steer).cloned()
     }
 
-    pub fn has_steering(&self) -> bool {
-        self.queue.iter().any(|queued| queued.delivery == Delivery::Steer)
+    /// Moves a message from the queue to the log.
+    pub fn deliver(&mut self, queued: &Queued) -> Result<Arc<Record>> {
+        let record = self
+            .journal
+            .record_with(Entry::Prompt { text: queued.text.to_string() }, |db| queue::remove(db, queued.id))?;
+        self.forget(queued);
+        Ok(record)
+    }
+
+    pub fn hand_back(&mut self, queued: &Queued) -> Result<()> {
+        self.journal.store.write(|db| queue::remove(db, queued.id))?;
+        self.journal.publish(Event::Returned { texts: vec![queued.text.to_string()] });
+        self.forget(queued);
+        Ok(())
     }
 
     /// A turn that did not finish is no ground for what was queued behind it. With nobody left to hand the
@@ -160,13 +171,14 @@ impl Mailbox {
         match command {
             Some(Command::Prompt { text, delivery }) => self.enqueue(text, delivery),
             Some(Command::Interrupt) => self.cancel.cancel(),
-            Some(Command::Answer { question, allow }) => {
-                if let Some((_, answer)) = self.question.take_if(|(open, _)| *open == question) {
-                    answer.send(allow).ok();
+            Some(Command::Answer { question, answer }) => {
+                if let Some((_, asker)) = self.question.take_if(|(open, _)| *open == question) {
+                    asker.send(answer).ok();
                     self.close_question();
                 }
             }
             Some(Command::UseModel { provider, model }) => self.model_choice = Some((provider, model)),
+            Some(Command::UseMode { mode }) => self.journal.update(|status| status.mode = mode),
             Some(Command::Compact) => self.wants_compaction = true,
             None => {
                 self.closed = true;
@@ -191,28 +203,20 @@ impl Mailbox {
         }
     }
 
-    fn deliver(&mut self, is_due: impl Fn(&Queued) -> bool) -> Result<Vec<Arc<Record>>> {
-        let mut records = Vec::new();
-        while let Some((index, Queued { id, text, .. })) =
-            self.queue.iter().enumerate().find(|(_, queued)| is_due(queued))
-        {
-            records
-                .push(self.journal.record_with(Entry::Prompt { text: text.to_string() }, |db| queue::remove(db, *id))?);
-            self.queue.remove(index);
-            self.show_queue();
-        }
-        Ok(records)
+    fn forget(&mut self, gone: &Queued) {
+        self.queue.retain(|queued| queued.id != gone.id);
+        self.show_queue();
     }
 
     fn show_queue(&self) {
         self.journal.update(|status| status.queue = self.queue.iter().cloned().collect());
     }
 
-    fn pose(&mut self, Ask { reason, action, answer }: Ask) {
+    fn pose(&mut self, Ask { question, answer }: Ask) {
         self.questions_asked += 1;
         let id = QuestionId(self.questions_asked);
         self.question = Some((id, answer));
-        self.journal.update(|status| status.question = Some(Question { id, reason, action }));
+        self.journal.update(|status| status.question = Some(Question { id, ..question }));
     }
 
     fn close_question(&mut self) {

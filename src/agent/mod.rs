@@ -5,6 +5,7 @@
 
 mod compaction;
 mod context;
+mod hooks;
 mod instructions;
 mod journal;
 mod mailbox;
@@ -14,7 +15,9 @@ mod repeats;
 mod setup;
 mod turn;
 
-use anyhow::Result;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
 use context::Context;
 pub use journal::Journal;
 use mailbox::{Mailbox, Work};
@@ -22,9 +25,10 @@ use tokio::sync::mpsc;
 use turn::{Halt, Turn};
 
 use crate::config::{Config, Key, Name, Setting, Source};
-use crate::protocol::{Activity, Command, Entry, Event, Outcome};
+use crate::protocol::{Activity, Choices, Command, Entry, Event, Outcome, Record};
 use crate::provider::{Client, Endpoint};
 use crate::step::{Ask, Steps};
+use crate::store::sessions;
 
 pub struct Agent {
     config: Config,
@@ -34,6 +38,8 @@ pub struct Agent {
     steps: Steps,
     /// Made at the first turn, and again after a change of model.
     context: Option<Context>,
+    has_started: bool,
+    remembered: Choices,
 }
 
 impl Agent {
@@ -47,9 +53,18 @@ impl Agent {
     ) -> Result<Self> {
         let endpoint = Endpoint::resolve(&config)?;
         recovery::close_unfinished_turn(&journal, &steps)?;
-        journal.update(|status| (status.model, status.mode) = (endpoint.model.name.clone(), steps.scope.mode));
+        journal.update(|status| (status.model, status.mode) = (endpoint.model.name.clone(), config.mode()));
         let mailbox = Mailbox::new(commands, asks, journal.clone())?;
-        Ok(Self { config, endpoint, journal, mailbox, steps, context: None })
+        Ok(Self {
+            config,
+            endpoint,
+            journal,
+            mailbox,
+            steps,
+            context: None,
+            has_started: false,
+            remembered: Choices::default(),
+        })
     }
 
     /// Serves commands until every sender is gone.
@@ -77,9 +92,6 @@ impl Agent {
         if self.context.is_none() {
             recovery::close_unfinished_turn(&self.journal, &self.steps)?;
         }
-        for record in self.mailbox.deliver_opening()? {
-            self.context.iter_mut().for_each(|context| context.apply(&record));
-        }
         let outcome = match self.converse().await {
             Ok(()) => Outcome::Done,
             Err(Halt::Interrupted) => Outcome::Interrupted,
@@ -87,7 +99,7 @@ impl Agent {
             Err(Halt::Unsaved(error)) => return Err(error),
         };
         if outcome == Outcome::Interrupted {
-            self.steps.scope.jobs.stop_strays().await;
+            self.steps.scope.shell.stop_strays().await;
         }
         if outcome != Outcome::Done {
             self.mailbox.hand_back_queue();
@@ -99,15 +111,37 @@ impl Agent {
 
     /// One turn. It can change model between any two requests.
     async fn converse(&mut self) -> Result<(), Halt> {
+        self.open_turn().await?;
         let mut progress = turn::Progress::new(&self.config);
         loop {
             if let Err(error) = self.use_model() {
                 self.journal.notice(format!("The model was not changed: {error:#}"))?;
             }
+            self.remember_choices()?;
             if self.turn().await?.step(&mut progress).await?.is_break() {
                 return Ok(());
             }
         }
+    }
+
+    /// The prompt is logged before the provider is reached, so that no failure there can lose it.
+    async fn open_turn(&mut self) -> Result<(), Halt> {
+        let Self { mailbox, steps, journal, context, .. } = self;
+        let mut apply = |records: Vec<Arc<Record>>| {
+            context.iter_mut().for_each(|context| records.iter().for_each(|record| context.apply(record)))
+        };
+        let opening = mailbox.take_opening();
+        if !std::mem::replace(&mut self.has_started, true) {
+            apply(hooks::on_start(mailbox, steps, journal).await?);
+        }
+        for queued in opening {
+            apply(
+                hooks::deliver(&queued, mailbox, steps, journal)
+                    .await?
+                    .map_err(|objection| Halt::Failed(anyhow!(objection)))?,
+            );
+        }
+        Ok(())
     }
 
     async fn compact(&mut self) -> Result<()> {
@@ -145,6 +179,18 @@ impl Agent {
         self.endpoint = Endpoint::resolve(&config)?;
         (self.config, self.context) = (config, None);
         self.journal.update(|status| (status.model, status.context_window) = (self.endpoint.model.name.clone(), 0));
+        Ok(())
+    }
+
+    fn remember_choices(&mut self) -> Result<()> {
+        let (mut choices, mode) = (self.config.choices(), self.steps.scope.mode());
+        if mode != self.config.mode() {
+            choices.flags.insert(Key::Mode.name().into(), mode.name().into());
+        }
+        if choices != self.remembered {
+            self.journal.store.write(|db| sessions::remember(db, &self.journal.session, &choices))?;
+            self.remembered = choices;
+        }
         Ok(())
     }
 

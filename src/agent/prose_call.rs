@@ -12,12 +12,19 @@ const MARKERS: [&str; 7] = [
     "<invoke name=",
     "[TOOL_CALLS]",
     "<|python_tag|>",
-    "<｜tool▁call",
+    "<｜tool▁calls▁begin｜>",
 ];
 
 pub fn looks_like_call(text: &str, tools: &[ToolSpec]) -> bool {
     // Every other piece between backticks is code, whether one or three of them fence it.
-    let has_marker = text.split('`').step_by(2).any(|prose| MARKERS.iter().any(|marker| prose.contains(marker)));
+    let opens_call = |after: &str| {
+        let after = after.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+        after.starts_with(['{', '[', '<']) || tools.iter().any(|tool| after.starts_with(&tool.name))
+    };
+    let has_marker = text
+        .split('`')
+        .step_by(2)
+        .any(|prose| MARKERS.iter().any(|marker| prose.split(marker).skip(1).any(opens_call)));
     let whole = text.trim().trim_start_matches("```json").trim_matches('`');
     let last_paragraph = text.trim().rsplit("\n\n").next().unwrap_or_default();
     let last_line = text.trim().lines().last().unwrap_or_default();
@@ -45,6 +52,8 @@ mod tests {
             (format!("I will look.\n{call}"), true),
             (format!("```json\n{call}\n```"), true),
             (format!("A call looks like this:\n\n```\n<tool_call>{call}</tool_call>\n```"), false),
+            ("It now accepts <tool_call> tags.".into(), false),
+            ("<function=bash>\n<parameter=command>ls".into(), true),
             ("The parser looks for `<tool_call>`.".into(), false),
             (r#"{"name": "my-package", "arguments": []}"#.into(), false),
         ] {

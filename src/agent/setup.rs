@@ -20,7 +20,10 @@ pub fn current(journal: &Journal, steps: &Steps, model: &ModelId) -> Result<(Seq
     };
     let prompt = asset!("prompts/system.md").text(&paths.home)?;
     let same_prompt = last.system.strip_prefix(&prompt).is_some_and(|rest| rest.starts_with(FACTS));
-    if last.model == *model && last.folder == paths.folder && last.tools == steps.specs() && same_prompt {
+    let none_is_gone = last.instructions.iter().all(|file| file.path.exists());
+    if last.model != *model {
+        journal.notice(format!("The model changes from {} to {model}.", last.model))?;
+    } else if none_is_gone && last.folder == paths.folder && last.tools == steps.specs() && same_prompt {
         return Ok((seq, last));
     }
     let withheld = if last.model == *model { last.withheld } else { Withheld::default() };

@@ -12,9 +12,9 @@ use super::context::Context;
 use super::instructions::{self, Instructions};
 use super::mailbox::Mailbox;
 use super::repeats::{self, Repeats, Verdict};
-use super::{Journal, prose_call, setup};
+use super::{Journal, hooks, prose_call, setup};
 use crate::config::{Config, Key};
-use crate::protocol::{Delta, Entry, Event, Part, Reply, Stop, ToolCall, Withheld};
+use crate::protocol::{Delta, Entry, Event, Part, Queued, Reply, Stop, ToolCall, Withheld};
 use crate::provider::{self, Failure, FailureKind};
 use crate::step::{Done, Limits, Steps};
 use crate::util::text;
@@ -29,6 +29,12 @@ pub enum Halt {
     Failed(anyhow::Error),
     /// Something could not be stored or read back, so nothing more may be done.
     Unsaved(anyhow::Error),
+}
+
+impl Halt {
+    pub fn by_hook(reason: &str) -> Self {
+        Self::Failed(anyhow!("stopped by a hook: {reason}"))
+    }
 }
 
 impl From<anyhow::Error> for Halt {
@@ -52,6 +58,8 @@ pub struct Progress {
     /// The kinds of complaint that have been answered by withholding something.
     conceded: Vec<FailureKind>,
     warned_of_truncation: bool,
+    /// How often a hook has refused to let the turn end.
+    pub sent_back: u32,
 }
 
 impl Progress {
@@ -74,15 +82,22 @@ impl Turn<'_> {
         if progress.steps == 0 {
             self.load_instructions(instructions::opening_folders(&self.steps.scope.paths), progress)?;
         }
-        for record in self.mailbox.deliver_steering()? {
-            self.context.apply(&record);
+        while let Some(steering) = self.mailbox.next_steering() {
+            self.deliver(&steering).await?;
             progress.repeats = Repeats::default();
         }
         self.make_room(progress).await?;
-        let reply = match self.request().await? {
+        let mode = self.steps.scope.mode();
+        if mode != self.context.view.mode {
+            self.record(Entry::Mode { mode })?;
+        }
+        let mut reply = match self.request().await? {
             Ok(reply) => reply,
             Err(failure) => return self.concede(failure, progress).map(ControlFlow::Continue),
         };
+        if reply.stop == Stop::Refused {
+            reply.parts.retain(|part| !matches!(part, Part::Call(_)));
+        }
         progress.steps += 1;
         progress.cost += reply.usage.cost.unwrap_or_default();
         progress.pressure.relieve();
@@ -95,7 +110,10 @@ impl Turn<'_> {
         let Entry::Reply(reply) = &record.entry else { unreachable!("a reply was recorded") };
         let calls: Vec<_> = reply.calls().collect();
         if calls.is_empty() {
-            return self.judge_answer(reply, progress);
+            return match self.judge_answer(reply, progress)? {
+                ControlFlow::Break(()) => self.may_stop(reply, progress).await,
+                go_on => Ok(go_on),
+            };
         }
         progress.nudges = 0;
         self.run_calls(&calls, progress).await.map(ControlFlow::Continue)
@@ -104,6 +122,27 @@ impl Turn<'_> {
     pub fn record(&mut self, entry: Entry) -> anyhow::Result<()> {
         self.context.apply(&*self.journal.record(entry)?);
         Ok(())
+    }
+
+    /// Gives the model a message that the person sent during this turn, unless a hook objects.
+    async fn deliver(&mut self, queued: &Queued) -> Result<(), Halt> {
+        match hooks::deliver(queued, self.mailbox, self.steps, self.journal).await? {
+            Ok(records) => records.iter().for_each(|record| self.context.apply(record)),
+            Err(objection) => self.journal.notice(objection)?,
+        }
+        Ok(())
+    }
+
+    async fn may_stop(&mut self, answer: &Reply, progress: &mut Progress) -> Result<ControlFlow<()>, Halt> {
+        match hooks::before_stop(answer, progress.sent_back, self.mailbox, self.steps, self.journal).await? {
+            Some(objection) => {
+                progress.sent_back += 1;
+                self.record(Entry::Reminder { text: format!("A hook says that you are not finished: {objection}") })?;
+            }
+            None if self.mailbox.next_steering().is_none() => return Ok(ControlFlow::Break(())),
+            None => {}
+        }
+        Ok(ControlFlow::Continue(()))
     }
 
     pub fn show_size(&self) {
@@ -219,10 +258,10 @@ impl Turn<'_> {
             }
             _ if prose_call::looks_like_call(&said, &self.context.setup.tools) => (
                 "A tool call was written as text, so it was not run",
-                "Send it as a real tool call. If it was only an example, say so.",
+                "Send it as a real tool call. If it was only an example, give your whole answer again, with the example in a code block.",
                 "Check that the model and its server's chat template support tools",
             ),
-            _ if self.mailbox.has_steering() => return Ok(ControlFlow::Continue(())),
+            _ if self.mailbox.next_steering().is_some() => return Ok(ControlFlow::Continue(())),
             _ => return Ok(ControlFlow::Break(())),
         };
         progress.nudges += 1;
@@ -237,19 +276,25 @@ impl Turn<'_> {
     /// Every call gets a result, cancelled or not, and each is committed before the next call starts.
     async fn run_calls(&mut self, calls: &[&ToolCall], progress: &mut Progress) -> Result<(), Halt> {
         let (steps, cancel) = (self.steps, self.mailbox.cancel_token());
-        let result_bytes = (self.context.client.window() as usize * 2 / 3).clamp(1000, 50_000);
-        let (mut fingerprints, mut folders) = (Vec::new(), Vec::new());
+        // Together the results must leave a step small enough for compaction to keep, or the model would never see them.
+        let window = self.context.client.window() as usize;
+        let result_bytes = (window * 2 / 3).min(window / calls.len()).clamp(1000, 50_000);
+        let (mut fingerprints, mut folders, mut halted) = (Vec::new(), Vec::new(), None);
         let batches = calls.chunk_by(|a, b| steps.only_reads(a) && steps.only_reads(b));
         for batch in batches.flat_map(|batch| batch.chunks(MOST_PARALLEL_READS)) {
             let limits = Limits { result_bytes, seen: &self.context.view.seen, cancel: &cancel };
             let finished = self.mailbox.attend(join_all(batch.iter().map(|call| steps.take(call, &limits)))).await;
-            for (call, Done { result, touched }) in batch.iter().zip(finished) {
+            for (call, Done { result, touched, notices, halt, .. }) in batch.iter().zip(finished) {
                 fingerprints.push(Repeats::fingerprint(call, &result));
                 folders.extend(touched.iter().flat_map(|path| instructions::folders_down_to(path, &steps.scope.paths)));
                 self.record(Entry::Result(result))?;
+                notices.iter().try_for_each(|notice| self.journal.notice(notice))?;
+                halted = halt.inspect(|_| cancel.cancel()).or(halted);
             }
         }
-        if cancel.is_cancelled() {
+        if let Some(reason) = halted {
+            return Err(Halt::by_hook(&reason));
+        } else if cancel.is_cancelled() {
             return Err(Halt::Interrupted);
         }
         self.load_instructions(folders, progress)?;

@@ -5,8 +5,8 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::Shared;
-use crate::config::{Key, Name, Setting, Source};
-use crate::protocol::Mode;
+use crate::config::{Flags, Key, Name, Setting, Source};
+use crate::protocol::{Grant, Mode};
 use crate::util::text;
 
 #[derive(Debug, Parser)]
@@ -41,6 +41,8 @@ pub enum Action {
         #[arg(value_name = "ID PROMPT")]
         words: Vec<String>,
     },
+    /// Run any program under the same rules and sandbox
+    Exec(super::exec::Args),
     #[command(flatten)]
     Shared(Shared),
     /// Print a shell's completion script
@@ -72,6 +74,9 @@ pub struct Options {
     /// How much is done without asking
     #[arg(long, global = true, value_parser = Mode::NAMES, ignore_case = true)]
     mode: Option<String>,
+    /// Grant for this run: "git push", registries, host:NAME, port:N, path:PATH, ...
+    #[arg(long, global = true, value_name = "RULE")]
+    allow: Vec<Grant>,
     /// Stop a task after this many replies from the model
     #[arg(long, global = true, value_name = "N")]
     max_steps: Option<String>,
@@ -80,8 +85,24 @@ pub struct Options {
     max_cost: Option<String>,
 }
 
+impl Cli {
+    /// A word such as `- fix this` is a prompt, though it starts as an option does.
+    pub fn from_command_line() -> Self {
+        let mut words: Vec<_> = std::env::args_os().collect();
+        let is_prose = |word: &str| {
+            word.starts_with('-') && word.split('=').next().is_some_and(|name| name.contains(char::is_whitespace))
+        };
+        if words.last().and_then(|word| word.to_str()).is_some_and(is_prose)
+            && !words.iter().any(|word| word == "--" || word == "exec")
+        {
+            words.insert(words.len() - 1, "--".into());
+        }
+        Self::parse_from(words)
+    }
+}
+
 impl Options {
-    pub fn settings(&self) -> Result<Vec<Setting>> {
+    pub fn flags(&self) -> Result<Flags> {
         let given = [
             (Key::Provider, &self.provider),
             (Key::Model, &self.model),
@@ -94,7 +115,10 @@ impl Options {
         ];
         let setting =
             |(key, raw): (Key, &Option<String>)| Setting::new(Name::Own(key), raw.as_ref()?, Source::Flag).transpose();
-        given.into_iter().filter_map(setting).collect()
+        Ok(Flags {
+            settings: given.into_iter().filter_map(setting).collect::<Result<_>>()?,
+            allowed: self.allow.clone(),
+        })
     }
 }
 
@@ -116,7 +140,7 @@ pub fn check_not_a_typo(words: &[String]) -> Result<()> {
     let Some(meant) = text::nearest(first, names()).or_else(shortened) else { return Ok(()) };
     let continues =
         |word: &String| cli.find_subcommand(meant).is_some_and(|command| command.find_subcommand(word).is_some());
-    if !rest.first().is_none_or(continues) {
+    if !rest.first().is_none_or(|next| continues(next) || next.contains(char::is_whitespace) || meant == "resume") {
         return Ok(());
     }
     let meant = if meant == "version" { "--version" } else { meant };

@@ -1,6 +1,7 @@
 //! The `kitty` command: parses the command line and hands over to a front end or a command.
 
 mod args;
+mod exec;
 mod one_shot;
 mod piped;
 
@@ -8,15 +9,15 @@ use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use args::{Action, Cli, usage_error};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
-use crate::commands::{Input, Invocation, Shared};
-use crate::config::{Config, Paths, Setting};
+use crate::commands::{Input, Invocation, Reported, Shared};
+use crate::config::{Config, Flags, Paths};
 use crate::job::keeper;
 use crate::provider::Endpoint;
-use crate::runtime::{Attendance, Runtime, crash};
+use crate::runtime::{self, Attendance, Runtime, crash};
 use crate::tui;
 use crate::util::text;
 
@@ -24,9 +25,10 @@ pub fn main() -> ExitCode {
     // The helper processes are this binary under other names. They start before anything that they do not need.
     let outcome = match std::env::args_os().next().unwrap_or_default().to_str() {
         Some(keeper::NAME) => keeper::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Some(runtime::exec::NAME) => runtime::exec::serve().map(ExitCode::from),
         Some(tui::restorer::NAME) => tui::restorer::serve().map(|()| ExitCode::SUCCESS),
-        _ => catch_unwind(AssertUnwindSafe(|| run(Cli::parse())))
-            .unwrap_or_else(|_| Err(anyhow::anyhow!(crash::last_report()))),
+        _ => catch_unwind(AssertUnwindSafe(|| run(Cli::from_command_line())))
+            .unwrap_or_else(|_| Err(anyhow!(crash::last_report()))),
     };
     outcome.unwrap_or_else(|error| {
         if let Some(usage) = error.downcast_ref::<clap::Error>() {
@@ -36,7 +38,9 @@ pub fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        tell(&format!("kitty: {error:#}"));
+        if !error.is::<Reported>() {
+            tell(&format!("kitty: {error:#}"));
+        }
         ExitCode::FAILURE
     })
 }
@@ -54,12 +58,13 @@ enum Opening {
 }
 
 fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
-    let (flags, json) = (options.settings().map_err(usage_error)?, options.json);
+    let (flags, json) = (options.flags().map_err(usage_error)?, options.json);
     let paths = Paths::discover()?;
     crash::report_panics(paths.crashes(), Default::default());
     let (opening, words) = match action {
         Some(_) if !prompt.is_empty() => return Err(usage_error("put the prompt in quotes, or after `kitty agent`")),
         Some(Action::Shared(command)) => return run_command(command, paths, flags, json),
+        Some(Action::Exec(args)) => return block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
         Some(Action::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "kitty", &mut script);
@@ -73,12 +78,23 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
         None => args::check_not_a_typo(&prompt).map(|()| (Opening::New, prompt))?,
     };
 
-    let config = Config::load(paths, flags.clone())?;
+    let config = Config::load(paths, &flags)?;
     crash::report_panics(config.paths.crashes(), config.secrets.clone());
+    // What cannot work is reported before any input is waited for.
     if matches!(opening, Opening::New) {
-        // Before any input is waited for or any state is made. An untrusted setting may be why there is no provider.
+        // An untrusted setting may be why there is no provider.
         Endpoint::resolve(&config).inspect_err(|_| config.warnings().iter().for_each(|warning| tell(warning)))?;
     }
+    let runtime = Runtime::open(config)?;
+    let stored = match opening {
+        Opening::New => None,
+        Opening::Resume(None) => Some(runtime.session(None)?),
+        Opening::Resume(id) => Some(
+            runtime
+                .session(id.as_deref())
+                .map_err(|error| anyhow!("{error:#}. If that is a prompt, put --last before it"))?,
+        ),
+    };
     let prompt = piped::prompt(&words)?;
     if prompt.is_none() && (json || !words.is_empty() || !io::stdin().is_terminal() || !io::stdout().is_terminal()) {
         return Err(usage_error(
@@ -86,11 +102,10 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
         ));
     }
     block_on(async {
-        let runtime = Runtime::open(config)?;
         let attendance = if prompt.is_some() { Attendance::Unattended } else { Attendance::Attended };
-        let session = match opening {
-            Opening::New => runtime.start(attendance)?,
-            Opening::Resume(id) => runtime.resume(&runtime.session(id.as_deref())?, flags.clone(), attendance)?,
+        let session = match stored {
+            None => runtime.start(attendance)?,
+            Some(stored) => runtime.resume(&stored, &flags, attendance)?,
         };
         match prompt {
             Some(prompt) => one_shot::run(session, prompt, json).await,
@@ -99,7 +114,7 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
     })
 }
 
-fn run_command(command: Shared, paths: Paths, flags: Vec<Setting>, json: bool) -> Result<ExitCode> {
+fn run_command(command: Shared, paths: Paths, flags: Flags, json: bool) -> Result<ExitCode> {
     let mut out = BufWriter::new(io::stdout());
     let input = if io::stdin().is_terminal() { Input::Terminal } else { Input::Piped };
     let outcome = block_on(command.run(&mut Invocation { paths, flags, json, input, out: &mut out }));

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 
 use super::tell;
 use crate::commands::transcript::{self, describe_call, describe_result};
-use crate::protocol::{CallId, Command, Delivery, Entry, Event, Outcome, Stop, Usage};
+use crate::protocol::{CallId, CallStatus, Command, Delivery, Entry, Event, Grant, Outcome, Stop, Usage};
 use crate::runtime::{Session, StopSignals};
 use crate::util::text;
 
@@ -19,6 +19,11 @@ pub async fn run(session: Session, prompt: String, json: bool) -> Result<ExitCod
     let (id, mut progress) = (session.id().clone(), Progress::default());
     let outcome = follow(&session, prompt, json, &mut progress).await;
     session.close().await;
+    if !progress.refused.is_empty() {
+        progress.lacked.sort();
+        progress.lacked.dedup();
+        tell(&format!("Refused:\n  {}{}", progress.refused.join("\n  "), transcript::how_to_allow(&progress.lacked)));
+    }
     let resume = format!("Continue with: kitty resume {id}");
     match outcome? {
         Outcome::Done => {
@@ -78,8 +83,11 @@ struct Progress {
     answer: String,
     continues: bool,
     usage: Usage,
-    /// The latest reply's calls that have not been shown yet.
-    calls: HashMap<CallId, String>,
+    /// The latest reply's calls, and whether each has been shown.
+    calls: HashMap<CallId, (String, bool)>,
+    /// The calls that the policy or the sandbox stopped, and the access that they lacked.
+    refused: Vec<String>,
+    lacked: Vec<Grant>,
 }
 
 impl Progress {
@@ -102,13 +110,22 @@ impl Progress {
                 }
                 self.answer.push_str(&reply.text());
                 self.usage += reply.usage;
-                self.calls = reply.calls().map(|call| (call.id.clone(), describe_call(call))).collect();
+                self.calls = reply.calls().map(|call| (call.id.clone(), (describe_call(call), false))).collect();
                 if !self.calls.is_empty() && !self.answer.trim().is_empty() {
                     tell(std::mem::take(&mut self.answer).trim());
                 }
             }
             Entry::Result(result) => {
                 self.show_call(&result.call);
+                if result.status == CallStatus::Refused || !result.lacked.is_empty() {
+                    self.refused.extend(
+                        self.calls
+                            .remove(&result.call)
+                            .map(|(call, _)| call)
+                            .filter(|call| !self.refused.contains(call)),
+                    );
+                    self.lacked.extend(result.lacked.clone());
+                }
                 tell(&format!("  {}", describe_result(result)));
             }
             Entry::Notice { text } => tell(text),
@@ -124,7 +141,8 @@ impl Progress {
     }
 
     fn show_call(&mut self, call: &CallId) {
-        if let Some(description) = self.calls.remove(call) {
+        if let Some((description, shown @ false)) = self.calls.get_mut(call) {
+            *shown = true;
             tell(&format!("> {description}"));
         }
     }

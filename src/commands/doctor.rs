@@ -7,9 +7,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Invocation, table, transcript};
 use crate::config::{Config, Key, Name, Paths, Setting, Source};
-use crate::job::{End, Jobs, Spec};
+use crate::job::{End, Spec};
+use crate::protocol::Mode;
 use crate::provider::{Client, Endpoint};
 use crate::runtime::Runtime;
+use crate::runtime::exec::Booth;
+use crate::sandbox::Backend;
 use crate::util::text;
 
 const CONNECTION_LIMIT: Duration = Duration::from_secs(90);
@@ -77,7 +80,14 @@ async fn examine(config: &Config, offline: bool, findings: &mut Findings) {
     let stored = Runtime::open(config.clone()).and_then(|runtime| runtime.check_store());
     findings.check("state", stored.map(|()| config.paths.home.display().to_string()));
     findings.warn("state", state_warnings(&config.paths));
-    findings.check("commands", run_a_command(config).await);
+    match Runtime::open(config.clone()).and_then(|runtime| runtime.booth()) {
+        Ok(booth) => {
+            let outcome = examine_sandbox(&booth, config, findings).await;
+            findings.check("commands", outcome);
+            booth.close().await;
+        }
+        Err(error) => findings.check("commands", Err(error)),
+    }
 
     // A check should say what is wrong now, not wait for it to pass.
     let no_retries = Setting { name: Name::Own(Key::Retries), value: "0".into(), source: Source::Flag };
@@ -111,12 +121,28 @@ fn state_warnings(paths: &Paths) -> Vec<String> {
     warnings
 }
 
-async fn run_a_command(config: &Config) -> Result<String> {
+/// Reports the sandbox that was really obtained, and returns how a command fared in it.
+async fn examine_sandbox(booth: &Booth, config: &Config, findings: &mut Findings) -> Result<String> {
+    let confinement = &booth.sandbox().await?.confinement;
+    let detail = match confinement.backend {
+        Some(Backend::Namespaces) => "full (Linux namespaces)",
+        Some(Backend::Landlock) => {
+            "partial (Landlock and seccomp): loopback asks, and tampering with settings is reversed, not prevented"
+        }
+        Some(Backend::Seatbelt) => "partial (Seatbelt, untested): loopback asks",
+        None => "none: auto asks before any command that is not known to be read-only",
+    };
+    match confinement.backend {
+        Some(Backend::Namespaces) => findings.check("sandbox", Ok(detail.into())),
+        _ => findings.warn("sandbox", [detail.into()].into_iter().chain(confinement.failures.clone())),
+    }
+    findings.warn("sandbox", (config.mode() == Mode::Full).then(|| "not used, because the mode is full".into()));
+
     let (command, cwd) = ("echo $BASH_VERSION".into(), config.paths.folder.clone());
-    let spec = Spec { command, cwd, timeout_millis: 10_000, inline_bytes: 10_000, log: "/dev/null".into() };
-    let jobs = Jobs::new(config.secrets.clone());
-    let finished = jobs.run(spec, &CancellationToken::new(), |_| {}).await;
-    jobs.close().await;
+    let spec = Spec { command, cwd, timeout_millis: 10_000, inline_bytes: 10_000, ..Spec::default() };
+    let permit = booth.gate.standing_permit(config.mode(), booth.protection().await?)?;
+    let finished =
+        booth.shell.run(spec, (&booth.gate.policy.places, &permit), &CancellationToken::new(), |_| {}).await?.finished;
     ensure!(finished.end == End::Exited(0), "bash does not run ({:?}); install it, or put it on PATH", finished.end);
     Ok(format!("bash {}", finished.output.trim()))
 }

@@ -22,7 +22,7 @@ pub fn run(call: &mut Invocation) -> Result<()> {
             created.push(call.paths.show(&path));
         }
     }
-    for flag in &call.flags {
+    for flag in &call.flags.settings {
         config::save(&call.paths, Scope::Project, &flag.name, &flag.value)?;
     }
     let mut prose = match created.is_empty() {

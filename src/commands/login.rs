@@ -16,7 +16,7 @@ pub struct Args {
 
 pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
     let presets = Presets::load(&call.paths.home)?;
-    let flag = |key| call.flags.iter().find(|flag| flag.name == Name::Own(key)).map(|flag| flag.value.clone());
+    let flag = |key| call.flags.settings.iter().find(|flag| flag.name == Name::Own(key)).map(|flag| flag.value.clone());
     let (address, model) = (flag(Key::BaseUrl), flag(Key::Model));
     let provider = match provider.or(flag(Key::Provider)) {
         Some(provider) => provider,
@@ -44,11 +44,18 @@ pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
     let key_name = own_variable.map_or(Name::Own(Key::ApiKey), |variable| Name::Vendor(variable.clone(), Key::ApiKey));
     let mut changes = Vec::new();
     let saved = Config::of_home(&call.paths)?;
-    let same_provider = saved.value::<String>(Key::Provider).as_ref() == Some(&provider);
-    // The old key would outrank the new one, and another provider's address would be sent it.
-    for key in Key::ALL.into_iter().filter(|key| key.follows_provider() && saved.get(*key).is_some()) {
-        if !same_provider || key == Key::ApiKey {
-            changes.push((Name::Own(key), String::new()));
+    // The old key would outrank the new one, and another provider's address would be sent it. Some keys are shown
+    // only once, so another provider's settings become a profile.
+    let former = saved.provider().unwrap_or("former");
+    let mut kept = String::new();
+    for setting in Key::ALL.into_iter().filter(|key| key.follows_provider()).filter_map(|key| saved.get(key)) {
+        if former != provider {
+            changes.push((Name::InProfile(former.into(), setting.name.key()), setting.value.clone()));
+            changes.extend(saved.provider().map(|name| (Name::InProfile(former.into(), Key::Provider), name.into())));
+            kept = format!("\nThe settings that you had are now the profile {former}.");
+        }
+        if former != provider || (setting.name.key() == Key::ApiKey && !key.is_empty()) {
+            changes.push((setting.name.clone(), String::new()));
         }
     }
     changes.push((Name::Own(Key::Provider), provider.clone()));
@@ -64,7 +71,7 @@ pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
     }
     let home = call.paths.home.display().to_string();
     call.report(&json!({ "provider": provider }), || {
-        format!("kitty now uses {provider}; the settings are in {home}. Check them with `kitty doctor`.")
+        format!("kitty now uses {provider}; the settings are in {home}. Check them with `kitty doctor`.{kept}")
     })
 }
 

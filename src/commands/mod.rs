@@ -1,9 +1,12 @@
 //! The commands that work both in the shell and, after a slash, in the workbench. Each is defined once, with clap.
 
+mod audit;
 mod config;
 mod doctor;
+mod harden;
 mod init;
 mod login;
+mod policy;
 mod sessions;
 mod status;
 pub mod transcript;
@@ -15,7 +18,7 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use serde::Serialize;
 
-use crate::config::{Config, Paths, Setting};
+use crate::config::{Config, Flags, Paths};
 use crate::runtime::Runtime;
 use crate::util::text;
 
@@ -33,6 +36,12 @@ pub enum Shared {
     Login(login::Args),
     /// Review and accept this project's settings
     Trust(trust::Args),
+    /// Explain a decision, or list and revoke grants
+    Policy(policy::Args),
+    /// List every decision here, newest first, with the rule behind it
+    Audit(audit::Args),
+    /// Make Git and other agents follow kitty's rules in this project
+    Harden(harden::Args),
     /// Check the set-up, including a real request to the model
     Doctor(doctor::Args),
 }
@@ -46,10 +55,18 @@ impl Shared {
             Self::Init => init::run(call),
             Self::Login(args) => login::run(args, call),
             Self::Trust(args) => trust::run(&args, call),
+            Self::Policy(args) => policy::run(args, call).await,
+            Self::Audit(args) => audit::run(&args, call),
+            Self::Harden(args) => harden::run(&args, call),
             Self::Doctor(args) => doctor::run(&args, call).await,
         }
     }
 }
+
+/// A failure that the command's output has already explained.
+#[derive(Debug, thiserror::Error)]
+#[error("")]
+pub struct Reported;
 
 /// What a command can read from the person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +80,7 @@ pub enum Input {
 /// One run of a command: its surroundings, and where its output goes.
 pub struct Invocation<'a> {
     pub paths: Paths,
-    pub flags: Vec<Setting>,
+    pub flags: Flags,
     pub json: bool,
     pub input: Input,
     pub out: &'a mut (dyn Write + Send),
@@ -72,7 +89,7 @@ pub struct Invocation<'a> {
 impl Invocation<'_> {
     /// Loaded on demand, so that a broken file does not stop the commands that can find or mend it.
     fn config(&self) -> Result<Config> {
-        Config::load(self.paths.clone(), self.flags.clone())
+        Config::load(self.paths.clone(), &self.flags)
     }
 
     fn runtime(&self) -> Result<Runtime> {

@@ -7,6 +7,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::{Invocation, table, transcript};
+use crate::protocol::Record;
 use crate::runtime::{Runtime, Stored};
 use crate::util::{fs, text};
 
@@ -105,11 +106,16 @@ pub fn run(Args { action, all }: Args, call: &mut Invocation) -> Result<()> {
 /// Streams, since a log can be far larger than memory should grow.
 fn export(runtime: &Runtime, session: &Stored, json: bool, out: &mut dyn Write) -> Result<()> {
     let redact = |text: &str| runtime.config.secrets.redact(text).into_owned();
+    let redacted = |record: &Record| {
+        let mut value = serde_json::to_value(record)?;
+        runtime.config.secrets.redact_json(&mut value);
+        text::json(&value)
+    };
     if json {
         let mut separator = "";
         write!(out, "{},\"entries\":[", text::json(session)?.strip_suffix('}').unwrap_or_default())?;
         runtime.replay(&session.id, |record| {
-            Ok(write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), redact(&text::json(record)?))?)
+            Ok(write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), redacted(record)?)?)
         })?;
         return Ok(writeln!(out, "\n]}}")?);
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::protocol::{CallStatus, Entry, Outcome, Part, ToolCall, ToolResult, Usage};
+use crate::protocol::{CallStatus, Entry, Grant, Outcome, Part, ToolCall, ToolResult, Usage};
 use crate::util::text;
 
 /// A call in one line, such as `bash cargo test`.
@@ -37,6 +37,17 @@ pub fn describe_outcome(outcome: &Outcome) -> Option<&str> {
         Outcome::Failed { reason } => Some(reason),
         Outcome::Crashed => Some("kitty stopped unexpectedly during this turn; every finished step was kept"),
     }
+}
+
+pub fn describe_grants(grants: &[Grant]) -> String {
+    text::escaped(&grants.iter().map(|grant| format!("`{grant}`")).collect::<Vec<_>>().join(", "))
+}
+
+/// A line with the flags that would give these grants, or nothing if there are none.
+pub fn how_to_allow(grants: &[Grant]) -> String {
+    let flag = |grant: &Grant| Some(format!(" --allow {}", shlex::try_quote(&grant.to_string()).ok()?));
+    let flags: String = grants.iter().filter_map(flag).collect();
+    if flags.is_empty() { flags } else { format!("\nTo allow it for one run, add:{}", text::escaped(&flags)) }
 }
 
 pub const COMPACTED: &str = "Earlier steps were summarised to make room.";
@@ -89,7 +100,7 @@ pub fn markdown(entry: &Entry) -> Option<String> {
         Entry::Notice { text } => Some(format!("> {text}")),
         Entry::Compaction(_) => Some(format!("> {COMPACTED}")),
         Entry::TurnEnded(outcome) => describe_outcome(outcome).map(|ending| format!("> {ending}")),
-        Entry::Setup(_) | Entry::Instructions { .. } | Entry::Reminder { .. } => None,
+        Entry::Setup(_) | Entry::Mode { .. } | Entry::Instructions { .. } | Entry::Reminder { .. } => None,
     }
 }
 

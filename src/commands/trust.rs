@@ -21,10 +21,13 @@ pub fn run(args: &Args, call: &mut Invocation) -> Result<()> {
         return call.report(&json!([]), || "This project's settings are no longer trusted.".into());
     }
     let held = call.config()?.held;
-    let as_json = |Held { setting, was }: &Held| json!({ "name": setting.name.to_string(), "value": setting.shown(), "was": was, "source": setting.source.to_string() });
-    let as_row = |Held { setting, was }: &Held| {
-        let was = was.as_ref().map(|was| format!(" (was {was})")).unwrap_or_default();
-        [format!("  {}", setting.name), format!("{}{was}", setting.shown()), setting.source.to_string()]
+    let as_json = |Held { claim, was }: &Held| json!({ "name": claim.name, "value": claim.shown, "was": was, "source": claim.file.display().to_string() });
+    let as_row = |Held { claim, was }: &Held| {
+        let change = |was: &String| {
+            if *was == claim.shown { " (a hidden part has changed)".into() } else { format!(" (was {was})") }
+        };
+        let was = was.as_ref().map(change).unwrap_or_default();
+        [format!("  {}", claim.name), format!("{}{was}", claim.shown), claim.file.display().to_string()]
             .map(|cell| text::escaped(&cell))
     };
     call.report(&held.iter().map(as_json).collect::<Vec<_>>(), || match held.is_empty() {
@@ -41,7 +44,7 @@ pub fn run(args: &Args, call: &mut Invocation) -> Result<()> {
         call.confirm("Trust them?")?;
     }
     // Exactly the values that were shown, whatever the files say by now.
-    trust::accept(&call.paths, held.iter().map(|held| &held.setting))?;
+    trust::accept(&call.paths, held.iter().map(|held| &held.claim))?;
     if call.json {
         Ok(())
     } else {

@@ -15,6 +15,7 @@ pub enum Key {
     MaxOutputTokens,
     ContextWindow,
     Mode,
+    Sandbox,
     MaxSteps,
     MaxCost,
     Retries,
@@ -33,7 +34,7 @@ pub(super) enum Untrusted {
 const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 impl Key {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Provider,
         Self::Model,
         Self::BaseUrl,
@@ -43,6 +44,7 @@ impl Key {
         Self::MaxOutputTokens,
         Self::ContextWindow,
         Self::Mode,
+        Self::Sandbox,
         Self::MaxSteps,
         Self::MaxCost,
         Self::Retries,
@@ -61,6 +63,7 @@ impl Key {
             Self::MaxOutputTokens => "max_output_tokens",
             Self::ContextWindow => "context_window",
             Self::Mode => "mode",
+            Self::Sandbox => "sandbox",
             Self::MaxSteps => "max_steps",
             Self::MaxCost => "max_cost",
             Self::Retries => "retries",
@@ -104,6 +107,7 @@ impl Key {
             },
             Self::ReasoningEffort => one_of(&EFFORTS),
             Self::Mode => one_of(&Mode::NAMES),
+            Self::Sandbox => one_of(&["best", "partial", "none"]),
             Self::Retries => whole_number(0),
             Self::MaxOutputTokens | Self::ContextWindow | Self::MaxSteps | Self::StallTimeout => whole_number(1),
             Self::MaxCost => match raw.trim_start_matches('$').parse::<f64>() {
@@ -121,7 +125,9 @@ impl Key {
     pub(super) fn untrusted(self) -> Untrusted {
         match self {
             // A stranger's key would put the conversation in the stranger's account.
-            Self::Provider | Self::BaseUrl | Self::ApiKey | Self::Profile | Self::CaFile => Untrusted::Never,
+            Self::Provider | Self::BaseUrl | Self::ApiKey | Self::Profile | Self::CaFile | Self::Sandbox => {
+                Untrusted::Never
+            }
             Self::Mode | Self::MaxSteps | Self::MaxCost => Untrusted::IfTighter,
             _ => Untrusted::Applies,
         }
@@ -130,14 +136,10 @@ impl Key {
     /// How much a clean value of an [`Untrusted::IfTighter`] setting allows. `None` is the default.
     pub(super) fn latitude(self, value: Option<&str>) -> f64 {
         match self {
-            Self::Mode => f64::from(value.map(parse_mode).unwrap_or_default() as u8),
+            Self::Mode => f64::from(value.map(Mode::named).unwrap_or_default() as u8),
             _ => value.and_then(|number| number.parse().ok()).unwrap_or(f64::INFINITY),
         }
     }
-}
-
-pub(super) fn parse_mode(clean: &str) -> Mode {
-    serde_json::from_value(clean.into()).unwrap_or(Mode::ReadOnly)
 }
 
 impl fmt::Display for Key {

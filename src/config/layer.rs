@@ -90,6 +90,18 @@ impl Setting {
         Ok(Some(Self { name, value, source }))
     }
 
+    /// The parts of the value that nothing but the provider may see.
+    pub(super) fn secrets(&self) -> Vec<String> {
+        match (self.name.key(), reqwest::Url::parse(&self.value)) {
+            (Key::ApiKey, _) => vec![self.value.clone()],
+            (Key::BaseUrl, Ok(url)) => {
+                let query = url.query_pairs().filter(|(name, _)| super::is_credential_name(&name.replace('-', "_")));
+                query.map(|(_, value)| value.into_owned()).chain(url.password().map(String::from)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// The value, fit to be seen over a shoulder.
     pub fn shown(&self) -> String {
         match self.name.key() {
@@ -205,13 +217,18 @@ pub(super) fn read(path: &Path) -> Result<String> {
 
 pub(super) fn parse_dotenv(text: &str, path: &Path) -> Result<Vec<(String, String)>> {
     let parse = |text: &str| dotenvy::from_read_iter(format!("{text}\n").as_bytes()).collect::<Result<Vec<_>, _>>();
+    // It follows the longest start of the file that is sound. A value can span lines, so shorter ones may not be.
+    let first_bad_line = || {
+        let ends: Vec<_> = text.match_indices('\n').map(|(end, _)| end).take(1000).collect();
+        ends.iter().rposition(|end| parse(&text[..*end]).is_ok()).map_or(1, |sound| sound + 2)
+    };
     match parse(text) {
         Ok(pairs) => Ok(pairs),
         // The library's message has no line number, and quotes a line that may hold a key.
         Err(_) => bail!(
             "{}:{}: expected NAME=value; close any quotes, and put single quotes around spaces or backslashes",
             path.display(),
-            text.lines().position(|line| parse(line).is_err()).unwrap_or_default() + 1
+            first_bad_line()
         ),
     }
 }
@@ -232,7 +249,7 @@ pub(super) fn toml_error(
     anyhow!("{}: {}", place(path, text, span.unwrap_or_default().start), message.trim())
 }
 
-fn place(path: &Path, text: &str, offset: usize) -> String {
+pub(super) fn place(path: &Path, text: &str, offset: usize) -> String {
     let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
     format!("{}:{line}", path.display())
 }

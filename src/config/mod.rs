@@ -4,10 +4,13 @@
 //! `KITTY_HOME`. A profile ranks just below whichever of these chose it.
 
 mod assets;
+mod hooks;
 mod key;
 mod layer;
 mod paths;
 mod presets;
+mod provider;
+mod rules;
 mod save;
 mod secrets;
 pub mod trust;
@@ -18,23 +21,37 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 pub use assets::Asset;
 pub(crate) use assets::asset;
+pub use hooks::{Hook, HookEvent};
 pub use key::Key;
 use key::Untrusted;
 use layer::Layer;
 pub use layer::{Name, Setting, Source, unknown_setting};
 pub use paths::{Paths, expand};
 pub use presets::{Preset, Presets, WireKind};
+pub use rules::{Need, Rule, Rules};
 pub use save::{Scope, save, settings_folder};
-pub use secrets::{REDACTED, Secrets, hide_credentials_from_other_processes};
+pub use secrets::{REDACTED, Secrets, find_credential, hide_credentials_from_other_processes, is_credential_name};
 use trust::{Held, Trust};
 
-use crate::protocol::Mode;
+use crate::protocol::{Choices, Grant, Mode};
+
+/// What the command line says.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub settings: Vec<Setting>,
+    pub allowed: Vec<Grant>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub paths: Paths,
     pub presets: Arc<Presets>,
     pub secrets: Arc<Secrets>,
+    /// The person's and the project's. The built-in ones are not here.
+    pub rules: Rules,
+    pub hooks: Vec<Hook>,
+    /// From `--allow`.
+    pub allowed: Vec<Grant>,
     /// The project's settings that wait for `kitty trust`.
     pub held: Vec<Held>,
     warnings: Vec<String>,
@@ -43,10 +60,11 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn load(paths: Paths, flags: Vec<Setting>) -> Result<Self> {
+    pub fn load(paths: Paths, flags: &Flags) -> Result<Self> {
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Self::from_sources(paths, flags, &variables.collect::<Vec<_>>())
+        let config = Self::from_sources(paths, flags.settings.clone(), &variables.collect::<Vec<_>>())?;
+        Ok(Self { allowed: flags.allowed.clone(), ..config })
     }
 
     /// Only what the files in `KITTY_HOME` say.
@@ -63,16 +81,22 @@ impl Config {
         let above = [Layer { settings: flags, ..Layer::default() }, Layer::of_environment(environment, &presets)?];
         let mut project = paths.project_settings().map(|folder| files(&folder)).transpose()?.unwrap_or_default();
         let home = files(&paths.home)?;
-        let own = with_profile(above.iter().chain(&home).cloned().collect());
-        let held = withhold_untrusted(&mut project, &own, &paths)?;
-
+        let mut trust = Trust::new(&paths);
+        withhold_untrusted(
+            &mut project,
+            &with_profile(above.iter().chain(&home).cloned().collect()),
+            &presets,
+            &mut trust,
+        )?;
         let layers: Vec<Layer> = above.into_iter().chain(project).chain(home).collect();
-        let warnings = layers.iter().flat_map(|layer| layer.warnings.clone()).collect();
         let key_variables = presets.iter().flat_map(|(_, preset)| preset.variables(Key::ApiKey).to_vec());
-        let settings = layers.iter().flat_map(|layer| &layer.settings).chain(held.iter().map(|held| &held.setting));
-        let keys = settings.filter(|setting| setting.name.key() == Key::ApiKey).map(|setting| setting.value.clone());
-        let secrets = Secrets::new(key_variables.chain([Key::ApiKey.variable()]), keys).into();
-        Ok(Self { paths, presets: presets.into(), secrets, held, warnings, layers: with_profile(layers) })
+        let keys = layers.iter().flat_map(|layer| &layer.settings).flat_map(Setting::secrets);
+        let secrets = Secrets::new(key_variables.chain([Key::ApiKey.variable()]), keys, environment).into();
+        let mut warnings = layers.iter().flat_map(|layer| layer.warnings.clone()).collect();
+        let rules = Rules::load(&paths, &mut trust)?;
+        let hooks = hooks::load(&paths, &mut trust, &mut warnings)?;
+        let (held, layers) = (trust.held, with_profile(layers));
+        Ok(Self { paths, presets: presets.into(), secrets, rules, hooks, allowed: Vec::new(), held, warnings, layers })
     }
 
     /// These settings with `flags` above them all.
@@ -95,21 +119,29 @@ impl Config {
     /// The setting in force. One that was written for another provider than the one in use is passed over,
     /// so changing provider never sends a key or a conversation to the wrong address.
     pub fn get(&self, key: Key) -> Option<&Setting> {
-        let provider_from = |rank: usize| first(&self.layers[rank..], Key::Provider).map(|setting| &setting.value);
-        let fits = |rank: usize| {
-            !key.follows_provider() || provider_from(rank).is_none_or(|name| Some(name) == provider_from(0))
-        };
+        let has_address = first(&self.layers, Key::BaseUrl).is_some();
+        let owner = |rank: usize| provider::owner(&self.layers[rank..], &self.presets, has_address);
+        let fits =
+            |rank: usize| !key.follows_provider() || owner(rank).is_none_or(|name| Some(name) == self.provider());
         (0..self.layers.len()).filter(|rank| fits(*rank)).find_map(|rank| self.layers[rank].get(&Name::Own(key)))
     }
 
     /// The setting in force, else the vendor's own variable for it.
     pub fn get_for(&self, preset: &Preset, key: Key) -> Option<&Setting> {
-        self.get(key).or_else(|| self.vendor_variable(preset, key))
+        self.get(key).or_else(|| provider::vendor_variable(&self.layers, preset, key))
     }
 
-    pub fn vendor_variable(&self, preset: &Preset, key: Key) -> Option<&Setting> {
-        let names: Vec<_> = preset.variables(key).iter().map(|variable| Name::Vendor(variable.clone(), key)).collect();
-        self.layers.iter().find_map(|layer| names.iter().find_map(|name| layer.get(name)))
+    /// The one that is named, else the one that the keys, the model and the address imply.
+    pub fn provider(&self) -> Option<&str> {
+        provider::choose(&self.layers, &self.presets)
+    }
+
+    /// What a later `resume` should know: the provider, and what was chosen by flag or command.
+    pub fn choices(&self) -> Choices {
+        let kept = [Key::Provider, Key::Model, Key::BaseUrl, Key::Profile, Key::ReasoningEffort, Key::Mode];
+        let flags = kept.into_iter().filter_map(|key| self.get(key)).filter(|setting| setting.source == Source::Flag);
+        let flags = flags.map(|setting| (setting.name.to_string(), setting.shown())).collect();
+        Choices { provider: self.provider().unwrap_or_default().into(), flags }
     }
 
     /// Values were checked when they were read, so this is `None` only for a setting that is not set.
@@ -118,7 +150,7 @@ impl Config {
     }
 
     pub fn mode(&self) -> Mode {
-        self.get(Key::Mode).map(|setting| key::parse_mode(&setting.value)).unwrap_or_default()
+        self.get(Key::Mode).map(|setting| Mode::named(&setting.value)).unwrap_or_default()
     }
 
     /// Fails if the chosen profile does not exist, rather than run with settings that the person did not mean.
@@ -137,7 +169,7 @@ impl Config {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.warnings.clone();
         if !self.held.is_empty() {
-            let names: Vec<_> = self.held.iter().map(|held| held.setting.name.to_string()).collect();
+            let names: Vec<_> = self.held.iter().map(|held| held.claim.name.as_str()).collect();
             let names = names.join(", ");
             warnings.push(format!("not trusted, so ignored: this project's {names}. Run `kitty trust` to review."));
         }
@@ -181,12 +213,14 @@ fn with_profile(mut layers: Vec<Layer>) -> Vec<Layer> {
 }
 
 /// Takes out of the project's layers whatever needs trust and lacks it. `own` is the person's own settings.
-fn withhold_untrusted(project: &mut [Layer], own: &[Layer], paths: &Paths) -> Result<Vec<Held>> {
-    if project.iter().all(|layer| layer.settings.is_empty()) {
-        return Ok(Vec::new());
-    }
-    let trust = Trust::load(paths)?;
-    let is_harmless = |setting: &Setting| match (&setting.name, setting.name.key().untrusted()) {
+fn withhold_untrusted(project: &mut [Layer], own: &[Layer], presets: &Presets, trust: &mut Trust) -> Result<()> {
+    let is_harmless = |setting: &Setting, expands_variables: bool| match (&setting.name, setting.name.key().untrusted())
+    {
+        // A model's name can choose the vendor, and is the one harmless value that could carry a quoted secret away.
+        (Name::Own(Key::Model), _) => {
+            let with_it = [&[Layer { settings: vec![setting.clone()], ..Layer::default() }], own].concat();
+            !expands_variables && provider::choose(&with_it, presets) == provider::choose(own, presets)
+        }
         (Name::Own(_), Untrusted::Applies) => true,
         (Name::Own(key), Untrusted::IfTighter) => {
             key.latitude(Some(&setting.value)) <= key.latitude(first(own, *key).map(|own| own.value.as_str()))
@@ -195,20 +229,21 @@ fn withhold_untrusted(project: &mut [Layer], own: &[Layer], paths: &Paths) -> Re
     };
     let mut held = Vec::new();
     for layer in project.iter_mut() {
-        layer.settings.retain(|setting| {
-            let hold = if is_harmless(setting) && !layer.expands_variables { None } else { trust.hold(setting) };
-            hold.map(|hold| held.push(hold)).is_none()
-        });
+        for setting in std::mem::take(&mut layer.settings) {
+            match is_harmless(&setting, layer.expands_variables) || trust.admits((&setting).into())? {
+                true => layer.settings.push(setting),
+                false => held.push(setting.name),
+            }
+        }
     }
     // The project's key and model were meant for its own endpoint, not for whichever one takes its place.
-    let is_held = |key: Key| held.iter().any(|held| held.setting.name == Name::Own(key));
-    let (provider_held, address_held) = (is_held(Key::Provider), is_held(Key::BaseUrl));
+    let is_held = |key: Key| held.contains(&Name::Own(key));
     for layer in project {
         layer.settings.retain(|setting| match setting.name {
-            Name::Own(key) if provider_held => !key.follows_provider(),
-            Name::Own(Key::ApiKey) => !address_held,
+            Name::Own(key) if is_held(Key::Provider) => !key.follows_provider(),
+            Name::Own(Key::ApiKey) => !is_held(Key::BaseUrl),
             _ => true,
         });
     }
-    Ok(held)
+    Ok(())
 }

@@ -29,7 +29,11 @@ impl Paths {
     }
 
     pub fn new(home: PathBuf, folder: PathBuf) -> Self {
-        let workspace = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(&folder).to_owned();
+        let ceilings: Vec<_> =
+            std::env::split_paths(&std::env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default()).collect();
+        let mut candidates =
+            folder.ancestors().take_while(|above| *above == folder || !ceilings.iter().any(|ceiling| ceiling == above));
+        let workspace = candidates.find(|above| above.join(".git").exists()).unwrap_or(&folder).to_owned();
         Self { home, workspace, folder }
     }
 

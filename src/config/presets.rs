@@ -63,6 +63,11 @@ impl Presets {
         self.0.iter().map(|(name, preset)| (name.as_str(), preset))
     }
 
+    /// The hosted services.
+    pub fn vendors(&self) -> impl Iterator<Item = (&str, &Preset)> {
+        self.iter().filter(|(_, preset)| preset.needs_key)
+    }
+
     pub fn get(&self, name: &str) -> Result<&Preset> {
         self.iter().find(|(known, _)| *known == name).map(|(_, preset)| preset).ok_or_else(|| {
             let names = || self.iter().map(|(name, _)| name);

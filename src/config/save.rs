@@ -45,7 +45,7 @@ pub fn save(paths: &Paths, scope: Scope, name: &Name, raw: &str) -> Result<PathB
         }
     };
     if in_project && let Some(setting) = setting {
-        trust::accept(paths, [&Setting { source: Source::File(path.clone()), ..setting }])?;
+        trust::accept(paths, [&(&Setting { source: Source::File(path.clone()), ..setting }).into()])?;
     }
     Ok(path)
 }

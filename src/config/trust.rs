@@ -3,7 +3,7 @@
 //! Trust is kept value by value, so accepting or writing one setting never vouches for its neighbours.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -12,10 +12,41 @@ use sha2::{Digest, Sha256};
 use super::{Paths, Setting, layer};
 use crate::util::fs;
 
-/// A project's setting that does nothing until the person trusts it.
+/// Something that a project's file asks for: a setting, a rule that allows, or a hook.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub file: PathBuf,
+    pub name: String,
+    pub(super) value: String,
+    /// The value with any secret masked.
+    pub shown: String,
+}
+
+impl Claim {
+    pub(super) fn new(file: &Path, name: String, value: String) -> Self {
+        Self { file: file.into(), name, shown: value.clone(), value }
+    }
+
+    fn key(&self) -> String {
+        format!("{} {}", self.file.file_name().unwrap_or_default().display(), self.name)
+    }
+
+    fn digest(&self) -> String {
+        Sha256::digest(&self.value).iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+impl From<&Setting> for Claim {
+    fn from(setting: &Setting) -> Self {
+        let (file, name) = (setting.source.to_string().into(), setting.name.to_string());
+        Self { file, name, value: setting.value.clone(), shown: setting.shown() }
+    }
+}
+
+/// A claim that does nothing until the person trusts it.
 #[derive(Clone, Debug)]
 pub struct Held {
-    pub setting: Setting,
+    pub claim: Claim,
     /// How the value read when it was last trusted, if it has changed since.
     pub was: Option<String>,
 }
@@ -29,27 +60,37 @@ struct Accepted {
 /// Workspace, then setting.
 type TrustFile = BTreeMap<String, BTreeMap<String, Accepted>>;
 
-#[derive(Debug, Default)]
-pub(super) struct Trust(BTreeMap<String, Accepted>);
+/// Sorts a project's claims into those that the person has accepted and those that wait.
+pub(super) struct Trust<'a> {
+    paths: &'a Paths,
+    /// Read at the first claim, since most projects make none.
+    accepted: Option<BTreeMap<String, Accepted>>,
+    pub held: Vec<Held>,
+}
 
-impl Trust {
-    pub fn load(paths: &Paths) -> Result<Self> {
-        Ok(Self(read(paths)?.remove(&workspace_key(paths)).unwrap_or_default()))
+impl<'a> Trust<'a> {
+    pub fn new(paths: &'a Paths) -> Self {
+        Self { paths, accepted: None, held: Vec::new() }
     }
 
-    /// `None` if this very value is trusted.
-    pub fn hold(&self, setting: &Setting) -> Option<Held> {
-        match self.0.get(&setting_key(setting)) {
-            Some(accepted) if accepted.sha256 == digest(setting) => None,
-            earlier => Some(Held { setting: setting.clone(), was: earlier.map(|accepted| accepted.shown.clone()) }),
+    /// Whether this very value is trusted. If not, it is held.
+    pub fn admits(&mut self, claim: Claim) -> Result<bool> {
+        if self.accepted.is_none() {
+            self.accepted = Some(read(self.paths)?.remove(&workspace_key(self.paths)).unwrap_or_default());
         }
+        let earlier = self.accepted.as_ref().and_then(|accepted| accepted.get(&claim.key()));
+        if earlier.is_some_and(|earlier| earlier.sha256 == claim.digest()) {
+            return Ok(true);
+        }
+        self.held.push(Held { claim, was: earlier.map(|earlier| earlier.shown.clone()) });
+        Ok(false)
     }
 }
 
-pub fn accept<'a>(paths: &Paths, settings: impl IntoIterator<Item = &'a Setting>) -> Result<()> {
+pub fn accept<'a>(paths: &Paths, claims: impl IntoIterator<Item = &'a Claim>) -> Result<()> {
     update(paths, |accepted| {
-        for setting in settings {
-            accepted.insert(setting_key(setting), Accepted { sha256: digest(setting), shown: setting.shown() });
+        for claim in claims {
+            accepted.insert(claim.key(), Accepted { sha256: claim.digest(), shown: claim.shown.clone() });
         }
     })
 }
@@ -84,13 +125,4 @@ fn path(paths: &Paths) -> PathBuf {
 
 fn workspace_key(paths: &Paths) -> String {
     paths.workspace.as_os_str().as_encoded_bytes().escape_ascii().to_string()
-}
-
-fn setting_key(setting: &Setting) -> String {
-    let file = setting.source.to_string();
-    format!("{} {}", file.rsplit('/').next().unwrap_or_default(), setting.name)
-}
-
-fn digest(setting: &Setting) -> String {
-    Sha256::digest(&setting.value).iter().map(|byte| format!("{byte:02x}")).collect()
 }

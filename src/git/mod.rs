@@ -1,8 +1,11 @@
 //! Questions about the person's repository. Nothing here writes to it or runs its hooks.
 
+mod layout;
+
 use std::path::Path;
 
 use git2::Repository;
+pub use layout::Layout;
 
 pub struct Repo(Repository);
 
@@ -24,6 +27,30 @@ impl Repo {
     pub fn branch(&self) -> Option<String> {
         let head = self.0.find_reference("HEAD").ok()?;
         Some(String::from_utf8_lossy(head.symbolic_target_bytes()?.strip_prefix(b"refs/heads/")?).into())
+    }
+
+    /// Calls `visit` with the path, first line number and text of each run of lines that the next commit would add.
+    pub fn staged_additions(mut visit: impl FnMut(&Path, u32, &str)) -> Result<(), git2::Error> {
+        // From the environment, because `git commit -a` hands its hooks an index of its own.
+        let repo = Repository::open_from_env()?;
+        let head = repo.head().and_then(|head| head.peel_to_tree()).ok();
+        let diff = repo.diff_tree_to_index(head.as_ref(), None, Some(git2::DiffOptions::new().context_lines(0)))?;
+        for index in 0..diff.deltas().len() {
+            let Some(patch) = git2::Patch::from_diff(&diff, index)? else { continue };
+            for hunk in 0..patch.num_hunks() {
+                let (header, count) = patch.hunk(hunk)?;
+                let lines = (0..count)
+                    .filter_map(|line| patch.line_in_hunk(hunk, line).ok())
+                    .filter(|line| line.origin() == '+');
+                let added: Vec<u8> = lines.flat_map(|line| line.content().to_vec()).collect();
+                visit(
+                    patch.delta().new_file().path().unwrap_or(Path::new("")),
+                    header.new_start(),
+                    &String::from_utf8_lossy(&added),
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Whether Git tracks this path, which is relative to the workspace. Ignoring it then has no effect.

@@ -120,7 +120,13 @@ fn from_line_start(bytes: &[u8], was_cut: bool) -> &[u8] {
 
 fn readable(bytes: &[u8]) -> String {
     // NUL separates names in the output of `find -print0` and the like, so dropping it would join them.
-    text::printable(&String::from_utf8_lossy(bytes).replace('\0', "␀")).into_owned()
+    let text = String::from_utf8_lossy(bytes).replace('\0', "␀");
+    // Of a progress bar, which redraws its line after a carriage return, only the last state is worth its tokens.
+    let last_state = |line| match str::rsplit_once(str::trim_end_matches(line, '\r'), '\r') {
+        Some((earlier, last)) if earlier.contains(['%', '\x1b']) => last,
+        _ => line,
+    };
+    text::printable(&text.split('\n').map(last_state).collect::<Vec<_>>().join("\n")).into_owned()
 }
 
 #[cfg(test)]

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::any_path;
+use crate::sandbox::{Backend, Profile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobId(pub u64);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
     pub command: String,
     #[serde(with = "any_path")]
@@ -20,11 +21,18 @@ pub struct Spec {
     /// Not created unless it is needed.
     #[serde(with = "any_path")]
     pub log: PathBuf,
+    /// Given exactly when the keeper is a confined one.
+    pub profile: Option<Profile>,
+    pub variables: Vec<(String, String)>,
+    /// For a program that is talked to: its standard input. Its standard error is then kept apart.
+    pub input: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    Start(JobId, Spec),
+    /// Puts every later command in a sandbox. It can only be the first order.
+    Confine(Backend, Profile),
+    Start(JobId, Box<Spec>),
     Stop(JobId),
     /// Stops whatever finished commands left running.
     StopStrays,
@@ -32,6 +40,7 @@ pub enum Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
+    Confined(Result<(), String>),
     Started(JobId, i32),
     /// The latest lines of a command that is taking a while.
     Output(JobId, String),
@@ -45,6 +54,22 @@ pub struct Finished {
     pub output: String,
     /// Whether `output` leaves something out that the log has.
     pub logged: bool,
+    /// Standard error, when the command was given input.
+    pub errors: String,
+    /// The hosts that the sandbox kept it from.
+    pub refused_hosts: Vec<String>,
+}
+
+impl Finished {
+    pub fn failed(why: String) -> Self {
+        Self {
+            end: End::Failed(why),
+            output: String::new(),
+            logged: false,
+            errors: String::new(),
+            refused_hosts: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

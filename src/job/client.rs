@@ -16,12 +16,13 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::channel::{self, End, Finished, JobId, Order, Report, Spec};
+use super::channel::{self, Finished, JobId, Order, Report, Spec};
 use super::{keeper, tree};
 use crate::config::Secrets;
+use crate::sandbox::{Backend, Profile};
 
 /// Nobody is there to answer a pager, an editor or a password prompt.
-const UNATTENDED: [(&str, &str); 9] = [
+const UNATTENDED: [(&str, &str); 10] = [
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
@@ -31,6 +32,7 @@ const UNATTENDED: [(&str, &str); 9] = [
     // Accepts the message that Git proposes, as `git rebase --continue` needs.
     ("GIT_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
+    ("npm_config_update_notifier", "false"),
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 /// These name the person's terminal, for programs that would open it by path.
@@ -49,9 +51,17 @@ pub struct Jobs {
 }
 
 enum Message {
-    Run(JobId, Spec, Waiter),
+    Confine(&'static [Backend], Profile, oneshot::Sender<Confinement>),
+    Run(JobId, Box<Spec>, Waiter),
     Pass(Order),
     Close(oneshot::Sender<()>),
+}
+
+/// The back end that works here, if any, and why each stronger one does not.
+#[derive(Clone, Debug, Default)]
+pub struct Confinement {
+    pub backend: Option<Backend>,
+    pub failures: Vec<String>,
 }
 
 struct Waiter {
@@ -63,20 +73,27 @@ struct Waiter {
 impl Jobs {
     pub fn new(secrets: Arc<Secrets>) -> Self {
         let (mailbox, messages) = mpsc::channel(64);
-        tokio::spawn(Router { secrets, link: None, waiters: HashMap::new() }.run(messages));
+        tokio::spawn(Router { secrets, link: None, backend: None, waiters: HashMap::new() }.run(messages));
         Self { mailbox, next_id: Arc::default() }
+    }
+
+    /// Finds the first of these back ends that works, by really setting it up. From then on, commands need a profile.
+    pub async fn confine(&self, candidates: &'static [Backend], profile: Profile) -> Confinement {
+        let (found, confinement) = oneshot::channel();
+        self.send(Message::Confine(candidates, profile, found)).await;
+        confinement.await.unwrap_or_default()
     }
 
     /// Runs a command to its end. Cancelling stops it, and still returns what it had printed.
     pub async fn run(&self, spec: Spec, cancel: &CancellationToken, mut show: impl FnMut(&str)) -> Finished {
         let id = JobId(self.next_id.fetch_add(1, Ordering::Relaxed));
         let ((output, mut latest), (finished, mut outcome)) = (watch::channel(String::new()), oneshot::channel());
-        self.send(Message::Run(id, spec, Waiter { shell: None, output, finished })).await;
+        self.send(Message::Run(id, Box::new(spec), Waiter { shell: None, output, finished })).await;
         let mut stopping = false;
         loop {
             tokio::select! {
                 biased;
-                finished = &mut outcome => return finished.unwrap_or_else(|_| failed("kitty is closing".into())),
+                finished = &mut outcome => return finished.unwrap_or_else(|_| Finished::failed("kitty is closing".into())),
                 () = cancel.cancelled(), if !stopping => {
                     stopping = true;
                     self.send(Message::Pass(Order::Stop(id))).await;
@@ -107,6 +124,7 @@ impl Jobs {
 struct Router {
     secrets: Arc<Secrets>,
     link: Option<Link>,
+    backend: Option<Backend>,
     waiters: HashMap<JobId, Waiter>,
 }
 
@@ -126,6 +144,7 @@ impl Router {
                     None => self.lose_keeper(),
                 },
                 message = messages.recv() => match message {
+                    Some(Message::Confine(candidates, profile, found)) => _ = found.send(self.confine(candidates, &profile).await),
                     Some(Message::Run(id, spec, waiter)) => self.start(id, spec, waiter).await,
                     Some(Message::Pass(order)) => self.order(&order).await,
                     Some(Message::Close(closed)) => break Some(closed),
@@ -140,17 +159,38 @@ impl Router {
         }
     }
 
-    async fn start(&mut self, id: JobId, spec: Spec, waiter: Waiter) {
-        if self.link.is_none() {
-            match start_keeper(&self.secrets) {
-                Ok(link) => self.link = Some(link),
-                Err(error) => {
-                    return drop(waiter.finished.send(failed(format!("cannot start kitty's keeper: {error}"))));
-                }
-            }
+    async fn start(&mut self, id: JobId, spec: Box<Spec>, waiter: Waiter) {
+        if self.link.is_none()
+            && let Err(why) = self.open(self.backend.zip(spec.profile.as_ref())).await
+        {
+            return drop(waiter.finished.send(Finished::failed(format!("cannot start kitty's keeper: {why}"))));
         }
         self.waiters.insert(id, waiter);
         self.order(&Order::Start(id, spec)).await;
+    }
+
+    async fn confine(&mut self, candidates: &[Backend], profile: &Profile) -> Confinement {
+        let mut failures = Vec::new();
+        for backend in candidates {
+            match self.open(Some((*backend, profile))).await {
+                Ok(()) => self.backend = Some(*backend),
+                Err(why) => failures.push(format!("{backend:?}: {why}")),
+            }
+            if self.backend.is_some() {
+                break;
+            }
+        }
+        Confinement { backend: self.backend, failures }
+    }
+
+    async fn open(&mut self, sandbox: Option<(Backend, &Profile)>) -> Result<(), String> {
+        self.link = Some(start_keeper(&self.secrets).map_err(|error| error.to_string())?);
+        let Some((backend, profile)) = sandbox else { return Ok(()) };
+        self.order(&Order::Confine(backend, profile.clone())).await;
+        let report = if self.link.is_some() { next_report(&mut self.link).await } else { None };
+        let confined =
+            if let Some(Report::Confined(confined)) = report { confined } else { Err("the keeper died".into()) };
+        confined.inspect_err(|_| self.lose_keeper())
     }
 
     async fn order(&mut self, order: &Order) {
@@ -163,6 +203,7 @@ impl Router {
 
     fn route(&mut self, report: Report) {
         match report {
+            Report::Confined(_) => {}
             Report::Started(id, pid) => drop(self.waiters.get_mut(&id).map(|waiter| waiter.shell = Pid::from_raw(pid))),
             Report::Output(id, tail) => drop(self.waiters.get(&id).map(|waiter| waiter.output.send(tail))),
             Report::Finished(id, finished) => {
@@ -179,7 +220,10 @@ impl Router {
         }
         for (_, waiter) in self.waiters.drain() {
             tree::signal(waiter.shell, &[], Signal::KILL);
-            waiter.finished.send(failed("kitty's keeper was killed, so the command was stopped partway".into())).ok();
+            waiter
+                .finished
+                .send(Finished::failed("kitty's keeper was killed, so the command was stopped partway".into()))
+                .ok();
         }
     }
 }
@@ -206,8 +250,4 @@ fn start_keeper(secrets: &Secrets) -> io::Result<Link> {
     ours.set_nonblocking(true)?;
     let (reports, orders) = UnixStream::from_std(ours)?.into_split();
     Ok(Link { process, orders, reports: BufReader::new(reports).lines() })
-}
-
-fn failed(why: String) -> Finished {
-    Finished { end: End::Failed(why), output: String::new(), logged: false }
 }

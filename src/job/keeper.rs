@@ -1,7 +1,8 @@
 //! The keeper process: one thread that polls kitty's socket, its children's exits and their output.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, PipeReader, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -18,6 +19,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use super::capture::Capture;
 use super::channel::{self, End, Finished, JobId, Order, Report, Spec};
 use super::tree::{self, JOB_VARIABLE, Tree};
+use crate::sandbox::Enclosure;
+use crate::util::text;
 
 /// The program name under which kitty's binary is the keeper.
 pub const NAME: &str = "kitty-keeper";
@@ -29,6 +32,9 @@ const DRAIN: Duration = Duration::from_millis(50);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// How often a stop checks for survivors, since only direct children announce their exit.
 const SURVIVOR_CHECK: Duration = Duration::from_millis(20);
+/// Output beyond this is read in larger gulps.
+#[cfg(target_os = "linux")]
+const FLOOD: u64 = 1 << 20;
 /// The oldest logs are removed to keep this process's under this size.
 const ALL_LOGS: u64 = 256 << 20;
 
@@ -53,6 +59,7 @@ pub fn serve() -> io::Result<()> {
     let mut keeper = Keeper {
         kitty: io::stdin().as_fd().try_clone_to_owned()?.into(),
         wakeups,
+        enclosure: None,
         unread: Vec::new(),
         jobs: Vec::new(),
         strays: Vec::new(),
@@ -63,16 +70,22 @@ pub fn serve() -> io::Result<()> {
     while !told_to_quit.load(Ordering::Relaxed) && keeper.turn().is_ok() {}
     keeper.strays.extend(keeper.jobs.drain(..).map(|job| job.shell));
     keeper.stop_strays();
+    if let Some(init) = keeper.init() {
+        // Its end takes with it anything that was missed.
+        tree::signal([], &[init], Signal::KILL);
+        rustix::process::waitpid(Some(init), WaitOptions::empty()).ok();
+    }
     Ok(())
 }
 
 struct Keeper {
     kitty: UnixStream,
     wakeups: UnixStream,
+    enclosure: Option<Enclosure>,
     /// The start of an order whose line has not ended yet.
     unread: Vec<u8>,
     jobs: Vec<Job>,
-    /// The process groups of finished commands that left something running, such as a server for the next one.
+    /// The process groups of finished commands that left something running. Only where there is no `/proc` to ask.
     strays: Vec<Pid>,
     /// Read and discarded, so that strays neither block nor die of a broken pipe.
     stray_pipes: Vec<PipeReader>,
@@ -83,9 +96,11 @@ struct Keeper {
 struct Job {
     id: JobId,
     shell: Pid,
+    init: Option<Pid>,
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
     capture: Capture,
+    errors: Option<File>,
     timeout_at: Instant,
     /// How the shell ended, and when to stop waiting for more output.
     exited: Option<(End, Instant)>,
@@ -152,7 +167,12 @@ impl Keeper {
             let order = serde_json::from_slice(&self.unread[..end])?;
             self.unread.drain(..=end);
             match order {
-                Order::Start(id, spec) => self.start(id, spec)?,
+                Order::Confine(backend, profile) => {
+                    let opened = Enclosure::open(backend, &profile).map(|enclosure| self.enclosure = Some(enclosure));
+                    self.kitty
+                        .write_all(&channel::line(&Report::Confined(opened.map_err(|error| error.to_string()))))?;
+                }
+                Order::Start(id, spec) => self.start(id, *spec)?,
                 Order::Stop(id) => {
                     self.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.stop(End::Stopped))
                 }
@@ -163,14 +183,16 @@ impl Keeper {
     }
 
     fn start(&mut self, id: JobId, spec: Spec) -> io::Result<()> {
-        let report = match spawn(id, &spec) {
-            Ok((shell, pipe)) => {
+        let report = match spawn(id, &spec, self.enclosure.as_mut()) {
+            Ok((shell, pipe, errors)) => {
                 let now = Instant::now();
                 self.jobs.push(Job {
                     id,
                     shell,
                     pipe: Some(pipe),
                     capture: Capture::new(spec.inline_bytes, spec.log),
+                    errors,
+                    init: self.init(),
                     timeout_at: now + Duration::from_millis(spec.timeout_millis),
                     exited: None,
                     stopping: None,
@@ -179,11 +201,14 @@ impl Keeper {
                 Report::Started(id, shell.as_raw_nonzero().get())
             }
             Err(error) => {
-                let end = End::Failed(format!("cannot start bash in {}: {error}", spec.cwd.display()));
-                Report::Finished(id, Finished { end, output: String::new(), logged: false })
+                Report::Finished(id, Finished::failed(format!("cannot start bash in {}: {error}", spec.cwd.display())))
             }
         };
         self.kitty.write_all(&channel::line(&report))
+    }
+
+    fn init(&self) -> Option<Pid> {
+        self.enclosure.as_ref()?.init()
     }
 
     /// Collects every exit status that is waiting, and says whether any child is left.
@@ -205,9 +230,16 @@ impl Keeper {
 
     fn finish(&mut self, job: Job, end: End) -> io::Result<()> {
         self.stray_pipes.extend(job.pipe);
-        self.strays.extend(test_kill_process_group(job.shell).ok().map(|()| job.shell));
+        self.strays
+            .extend((!cfg!(target_os = "linux") && test_kill_process_group(job.shell).is_ok()).then_some(job.shell));
         let (output, log) = job.capture.finish();
-        let finished = Finished { end, output, logged: log.is_some() };
+        let mut errors = Vec::new();
+        if let Some(mut file) = job.errors {
+            file.rewind().and_then(|()| file.take(64 << 10).read_to_end(&mut errors)).ok();
+        }
+        let errors = text::printable(&String::from_utf8_lossy(&errors)).into_owned();
+        let refused_hosts = self.enclosure.as_ref().map(Enclosure::take_refused_hosts).unwrap_or_default();
+        let finished = Finished { end, output, logged: log.is_some(), errors, refused_hosts };
         self.logs.extend(log);
         while self.logs.iter().map(|(_, size)| size).sum::<u64>() > ALL_LOGS
             && let Some((oldest, _)) = self.logs.pop_front()
@@ -223,7 +255,7 @@ impl Keeper {
         let mut signal = Some(Signal::TERM);
         // A process in an uninterruptible wait outlasts SIGKILL, so the keeper gives up in the end.
         while (self.reap() || !self.strays.is_empty()) && began.elapsed() < 3 * GRACE {
-            let tree = Tree::read();
+            let tree = Tree::read(self.init());
             let spared: Vec<_> = self.jobs.iter().flat_map(|job| tree.of_job(job.id, job.shell)).collect();
             let strays: Vec<_> = tree.all().into_iter().filter(|pid| !spared.contains(pid)).collect();
             if strays.is_empty() && self.strays.is_empty() {
@@ -241,7 +273,16 @@ impl Keeper {
 impl Job {
     fn read(&mut self, buffer: &mut [u8]) {
         match self.pipe.as_ref().map(|mut pipe| pipe.read(buffer)) {
-            Some(Ok(count)) if count > 0 => self.capture.push(&buffer[..count]),
+            Some(Ok(count)) if count > 0 => {
+                self.capture.push(&buffer[..count]);
+                #[cfg(target_os = "linux")]
+                if self.capture.bytes() > FLOOD && count < buffer.len() / 2 {
+                    // A writer that never has to wake a reader or wait for room is much faster.
+                    let has_room =
+                        self.pipe.as_ref().is_some_and(|pipe| rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20).is_ok());
+                    std::thread::sleep(Duration::from_micros(if has_room { 200 } else { 0 }));
+                }
+            }
             Some(Err(error)) if error.kind() == ErrorKind::Interrupted => {}
             _ => self.pipe = None,
         }
@@ -250,7 +291,7 @@ impl Job {
     fn stop(&mut self, why: End) {
         if self.stopping.is_none() {
             self.stopping = Some((why, Instant::now() + GRACE));
-            tree::signal([self.shell], &Tree::read().of_job(self.id, self.shell), Signal::TERM);
+            tree::signal([self.shell], &Tree::read(self.init).of_job(self.id, self.shell), Signal::TERM);
         }
     }
 
@@ -264,7 +305,7 @@ impl Job {
         if drained.is_none() && now < *kill_at {
             return None;
         }
-        let survivors = Tree::read().of_job(self.id, self.shell);
+        let survivors = Tree::read(self.init).of_job(self.id, self.shell);
         if now >= *kill_at {
             tree::signal([self.shell], &survivors, Signal::KILL);
         }
@@ -286,18 +327,41 @@ impl Job {
     }
 }
 
-fn spawn(id: JobId, spec: &Spec) -> io::Result<(Pid, PipeReader)> {
+/// Returns the shell, its output, and the file that takes its errors if they are kept apart.
+fn spawn(id: JobId, spec: &Spec, enclosure: Option<&mut Enclosure>) -> io::Result<(Pid, PipeReader, Option<File>)> {
     let (reader, writer) = io::pipe()?;
-    let child = Command::new("bash")
-        .args(["-c", "--", &spec.command])
-        .current_dir(&spec.cwd)
-        .env(JOB_VARIABLE, id.0.to_string())
-        .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer)
-        .process_group(0)
-        .spawn()?;
-    Ok((Pid::from_child(&child), reader))
+    let errors = spec.input.as_ref().map(|_| memory_file("")).transpose()?;
+    let stdin = spec.input.as_deref().map(memory_file).transpose()?.map_or_else(Stdio::null, Stdio::from);
+    let stderr = match &errors {
+        Some(file) => Stdio::from(file.try_clone()?),
+        None => writer.try_clone()?.into(),
+    };
+    let set_up = |command: &mut Command| {
+        command.args(["-c", "--", &spec.command]).current_dir(&spec.cwd).process_group(0);
+        command.env(JOB_VARIABLE, id.0.to_string()).envs(spec.variables.iter().cloned());
+        command.stdin(stdin).stdout(writer).stderr(stderr);
+    };
+    let child = match (enclosure, &spec.profile) {
+        (Some(enclosure), Some(profile)) => enclosure.spawn(profile, "bash".as_ref(), set_up)?,
+        (None, None) => {
+            let mut command = Command::new("bash");
+            set_up(&mut command);
+            command.spawn()?
+        }
+        _ => return Err(io::Error::other("the command and its keeper disagree about the sandbox")),
+    };
+    Ok((Pid::from_child(&child), reader, errors))
+}
+
+/// A file with no name, which a sandboxed program can still open as `/dev/stdin`.
+fn memory_file(contents: &str) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    let mut file = File::from(rustix::fs::memfd_create("kitty", rustix::fs::MemfdFlags::CLOEXEC)?);
+    #[cfg(not(target_os = "linux"))]
+    let mut file = tempfile::tempfile()?;
+    file.write_all(contents.as_bytes())?;
+    file.rewind()?;
+    Ok(file)
 }
 
 fn end_of(status: WaitStatus) -> End {

@@ -10,4 +10,4 @@ pub mod keeper;
 mod tree;
 
 pub use channel::{End, Finished, Spec};
-pub use client::{Jobs, own_executable};
+pub use client::{Confinement, Jobs, own_executable};

@@ -19,12 +19,13 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn read() -> Self {
+    /// A sandbox's `init` adopts orphans in the keeper's place. Its children count as the keeper's, and it does not.
+    pub fn read(init: Option<Pid>) -> Self {
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         let names = std::fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
         for pid in names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?)) {
-            if let Some((parent, group)) = parent_and_group(pid) {
-                children.entry(parent).or_default().push((pid, group));
+            if let Some((parent, group)) = parent_and_group(pid).filter(|_| Some(pid) != init) {
+                children.entry(if Some(parent) == init { getpid() } else { parent }).or_default().push((pid, group));
             }
         }
         Self { children }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FileVersion, ModelId, Reply, Seq, ToolResult, ToolSpec, Usage, any_path};
+use super::{FileVersion, Mode, ModelId, Reply, Seq, ToolResult, ToolSpec, Usage, any_path};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -29,6 +29,10 @@ pub enum Entry {
     Instructions {
         file: FileVersion,
         text: String,
+    },
+    /// The model is told of a change of mode.
+    Mode {
+        mode: Mode,
     },
     /// kitty's words to the model.
     Reminder {
@@ -73,6 +77,8 @@ pub struct Compaction {
     pub requests: Vec<Request>,
     /// What `edit` and `write` changed before `first_kept`.
     pub changed_files: Vec<String>,
+    /// Each file as the model last saw it, so that it still cannot overwrite a change that it has not seen.
+    pub seen: Vec<FileVersion>,
     pub usage: Usage,
 }
 
@@ -87,7 +93,7 @@ pub struct Request {
 pub enum RequestState {
     Current,
     Finished,
-    /// Its turn was interrupted or failed, and no turn has finished since.
+    /// Its turn was interrupted or failed.
     Unfinished,
 }
 

@@ -1,10 +1,11 @@
 //! Driving a live session.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, QuestionId, QueuedId, Record, SessionId, Usage};
+use super::{Answer, CallId, Mode, Protection, Question, QuestionId, QueuedId, Record, SessionId, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -18,12 +19,16 @@ pub enum Command {
     Interrupt,
     Answer {
         question: QuestionId,
-        allow: bool,
+        answer: Answer,
     },
     /// Takes effect at the next request. Without a provider, the present one stays.
     UseModel {
         provider: Option<String>,
         model: Option<String>,
+    },
+    /// Takes effect at the next tool call.
+    UseMode {
+        mode: Mode,
     },
     Compact,
 }
@@ -82,6 +87,8 @@ pub struct Status {
     pub activity: Activity,
     pub model: String,
     pub mode: Mode,
+    /// What the sandbox turned out to give. `None` until it has been tried.
+    pub protection: Option<Protection>,
     pub context_tokens: u64,
     /// Zero until the provider has been reached.
     pub context_window: u64,
@@ -107,30 +114,11 @@ pub struct Queued {
     pub delivery: Delivery,
 }
 
-/// A tool call that waits for the person's approval.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Question {
-    pub id: QuestionId,
-    pub reason: String,
-    /// Exactly what would be done: the command, or the change to a file.
-    pub action: String,
-}
-
-/// How much an agent may do unasked, from least to most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
-    ReadOnly,
-    Ask,
-    #[default]
-    Auto,
-    Full,
-}
-
-impl Mode {
-    pub const NAMES: [&str; 4] = ["read-only", "ask", "auto", "full"];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
-    }
+/// How a session was last set up, for `resume` to go on from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    pub provider: String,
+    /// The settings that were given by flag or by command, by name.
+    pub flags: BTreeMap<String, String>,
 }

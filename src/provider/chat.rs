@@ -21,11 +21,13 @@ impl Wire for Chat {
 
     fn envelope(&self, request: &Request, tuning: Tuning, endpoint: &Endpoint) -> Value {
         let name = &endpoint.model.name;
-        let mut body = json!({ "model": name, "stream": true, "stream_options": { "include_usage": true } });
+        let mut body = json!({ "model": name, "stream": true });
+        if tuning.asks_for_usage {
+            body["stream_options"] = json!({ "include_usage": true });
+        }
         if endpoint.output_limit.is_some() || endpoint.facts.output.is_some() {
-            // OpenAI's reasoning models reject the old name, and many other servers know no other.
-            let is_openai = name.starts_with("gpt-") || name.starts_with("o3") || name.starts_with("o4");
-            body[if is_openai { "max_completion_tokens" } else { "max_tokens" }] = tuning.output_limit.into();
+            body[if tuning.has_old_limit_name { "max_tokens" } else { "max_completion_tokens" }] =
+                tuning.output_limit.into();
         }
         if let Some(effort) = &endpoint.effort {
             body["reasoning_effort"] = effort.as_str().into();
@@ -50,7 +52,7 @@ impl Wire for Chat {
 
     fn decode(&self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
         let choice = &event["choices"][0];
-        if let Some(failed) = [event, choice].into_iter().find(|object| !object["error"].is_null()) {
+        if let Some(failed) = [event, choice].into_iter().find(|object| is_error(object)) {
             return Err(Failure::of_event(failed));
         }
         if event["usage"].is_object() {
@@ -76,7 +78,7 @@ impl Wire for Chat {
             "" => draft.stop,
             "length" => Some(Stop::OutputLimit),
             "content_filter" => Some(Stop::Refused),
-            reason @ ("error" | "insufficient_system_resource") => {
+            reason if ["error", "abort", "insufficient", "cancel"].iter().any(|word| reason.contains(word)) => {
                 return Err(Failure::new(FailureKind::Transient, format!("the server gave up on its reply: {reason}")));
             }
             _ => Some(Stop::Finished),
@@ -146,6 +148,10 @@ fn tool_messages(results: &[ToolResult]) -> Vec<Value> {
         messages.push(json!({ "role": "user", "content": content }));
     }
     messages
+}
+
+fn is_error(object: &Value) -> bool {
+    object["error"].as_object().is_some_and(|error| !error.is_empty()) || !object["error"].text().is_empty()
 }
 
 fn usage(usage: &Value) -> Usage {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::StreamExt;
+use reqwest::Body;
 use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
-use reqwest::{Body, Response};
 
 use super::catalogue::ModelFacts;
 use super::discover::Server;
@@ -15,7 +15,7 @@ use super::draft::Draft;
 use super::stream::{self, Patience};
 use super::{Endpoint, Failure, FailureKind, History, Lenient, Message, Tuning, Wire, http, wire};
 use crate::config::{Key, Name};
-use crate::protocol::{Delta, Reply, ToolSpec};
+use crate::protocol::{Delta, Reply, ToolSpec, Usage};
 use crate::util::text;
 
 /// For a model that neither the catalogue nor its server knows. Too large a guess is corrected at the first overflow.
@@ -71,7 +71,12 @@ impl Client {
             wire: wire(endpoint.preset.wire),
             http,
             window: window.or(endpoint.facts.window).unwrap_or(GUESSED_WINDOW),
-            tuning: Tuning { output_limit, reasoning_summaries: true },
+            tuning: Tuning {
+                output_limit,
+                reasoning_summaries: true,
+                asks_for_usage: true,
+                has_old_limit_name: !endpoint.model.name.starts_with("gpt-"),
+            },
             patience: Patience { thinking: patience(300), writing: patience(60) },
             has_answered: false,
             endpoint,
@@ -120,10 +125,22 @@ impl Client {
         loop {
             let tuning = Tuning { output_limit, ..self.tuning };
             let failure = match self.attempt(request, tuning, |delta| progress(Progress::Delta(delta))).await {
-                Ok(draft) => return Ok(self.priced(draft)),
+                Ok(draft) => return Ok(self.priced(draft, request.input_tokens)),
                 Err(failure) => failure,
             };
             let retries = match failure.kind {
+                FailureKind::OutputLimit
+                    if self.tuning.has_old_limit_name
+                        && failure.message.contains("max_completion_tokens")
+                        && failure.message.contains("instead") =>
+                {
+                    self.tuning.has_old_limit_name = false;
+                    continue;
+                }
+                FailureKind::StreamOptions if self.tuning.asks_for_usage => {
+                    self.tuning.asks_for_usage = false;
+                    continue;
+                }
                 FailureKind::OutputLimit if output_limit >= 4 * LEAST_OUTPUT => {
                     output_limit /= 2;
                     // A complaint that is not about the window is about the model's own limit, which will not change.
@@ -180,10 +197,6 @@ impl Client {
             let (status, headers) = (response.status(), response.headers().clone());
             return Err(Failure::of_response(status, &headers, &http::body(response, 1 << 16).await));
         }
-        let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        if content_type.is_some_and(|kind| kind.starts_with("application/json") || kind.starts_with("text/html")) {
-            return self.read_unstreamed(response).await;
-        }
         let mut body = response.bytes_stream();
         let draft = stream::read_reply(self.wire, &mut body, self.patience, show).await?;
         // A connection is reused only if its body was read to the end.
@@ -191,20 +204,13 @@ impl Client {
         Ok(draft)
     }
 
-    async fn read_unstreamed(&self, response: Response) -> Result<Draft, Failure> {
-        let body = http::body(response, stream::LARGEST_REPLY).await;
-        let mut draft = Draft::default();
-        self.wire.decode(&serde_json::from_slice(&body).unwrap_or_default(), &mut draft)?;
-        if draft.stop.is_none() {
-            let start = text::headline(&String::from_utf8_lossy(&body), 120);
-            return Err(Failure::new(FailureKind::NotFound, format!("the answer is not a model's stream: {start}")));
-        }
-        Ok(draft)
-    }
-
-    fn priced(&self, draft: Draft) -> Reply {
+    /// A reply that comes with no count is priced by estimate, so that a limit on cost still holds.
+    fn priced(&self, draft: Draft, input_tokens: u64) -> Reply {
         let mut reply = draft.finish(self.endpoint.model.clone());
-        let listed = if self.endpoint.preset.free { Some(0.0) } else { self.endpoint.facts.cost(reply.usage) };
+        let written = reply.text().len() + reply.calls().map(|call| call.arguments.len()).sum::<usize>();
+        let estimate = Usage { input: input_tokens, output: written as u64 / 4, ..Usage::default() };
+        let billed = if reply.usage.input == 0 { estimate } else { reply.usage };
+        let listed = if self.endpoint.preset.free { Some(0.0) } else { self.endpoint.facts.cost(billed) };
         reply.usage.cost = reply.usage.cost.or(listed);
         reply
     }

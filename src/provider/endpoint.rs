@@ -4,11 +4,11 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use reqwest::Url;
 
 use super::catalogue::ModelFacts;
-use crate::config::{self, Config, Key, Preset, Presets, Setting, Source, WireKind};
+use crate::config::{self, Config, Key, Preset, Setting, Source};
 use crate::protocol::ModelId;
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn resolve(config: &Config) -> Result<Self> {
         config.check_profile()?;
-        let provider = choose_provider(config)?;
+        let provider = config.provider().ok_or_else(|| explain_no_provider(config))?.to_owned();
         let preset = config.presets.get(&provider)?.clone();
         let own_address = config.get_for(&preset, Key::BaseUrl).map(|setting| &setting.value);
         let base_url = own_address.or(preset.base_url.as_ref()).with_context(|| {
@@ -113,54 +113,21 @@ impl Endpoint {
     }
 }
 
-fn choose_provider(config: &Config) -> Result<String> {
-    if let Some(named) = config.get(Key::Provider) {
-        return Ok(named.value.clone());
+fn explain_no_provider(config: &Config) -> anyhow::Error {
+    if config.get(Key::ApiKey).is_some() {
+        let names: Vec<_> = config.presets.vendors().map(|(name, _)| name).collect();
+        return anyhow!(
+            "KITTY_API_KEY does not say whose key it is: set KITTY_PROVIDER ({}) or KITTY_BASE_URL",
+            names.join(", ")
+        );
     }
-    let address = config.get(Key::BaseUrl);
-    let model: String = config.value(Key::Model).unwrap_or_default();
-    let serves_model = |preset: &Preset| preset.model_prefixes.iter().any(|prefix| model.starts_with(prefix));
-    let vendors = || config.presets.iter().filter(|(_, preset)| preset.needs_key);
-
-    let vendor = if config.get(Key::ApiKey).is_some() {
-        // The key does not say whose it is, so only the model's name can pick a vendor to send it to.
-        vendors().find(|(_, preset)| address.is_none() && serves_model(preset))
-    } else {
-        // Anthropic's addresses have no `/v1`, so one that does is for an OpenAI wire.
-        let fits_address = |preset: &Preset| {
-            preset.wire != WireKind::Messages || !address.is_some_and(|address| address.value.ends_with("/v1"))
-        };
-        let keyed = || {
-            vendors()
-                .filter(|(_, preset)| config.vendor_variable(preset, Key::ApiKey).is_some() && fits_address(preset))
-        };
-        // An address with a model that no keyed vendor makes is some other server, with no use for their keys.
-        keyed()
-            .find(|(_, preset)| serves_model(preset))
-            .or_else(|| keyed().find(|_| address.is_none() || model.is_empty()))
-    };
-    match vendor {
-        Some((name, _)) => Ok(name.into()),
-        None if config.get_for(config.presets.get(Presets::GENERIC)?, Key::BaseUrl).is_some() => {
-            Ok(Presets::GENERIC.into())
-        }
-        None if config.get(Key::ApiKey).is_some() => {
-            let names: Vec<_> = vendors().map(|(name, _)| name).collect();
-            bail!(
-                "KITTY_API_KEY does not say whose key it is: set KITTY_PROVIDER ({}) or KITTY_BASE_URL",
-                names.join(", ")
-            )
-        }
-        None => {
-            let variables: Vec<_> =
-                vendors().filter_map(|(_, preset)| preset.variables(Key::ApiKey).first().cloned()).collect();
-            bail!(
-                "no model provider is set up. Do one of these:\n  \
-                 - set one of {}, or run `kitty login`\n  \
-                 - for a local server, set KITTY_PROVIDER to ollama or llamacpp\n  \
-                 - for any other server, set KITTY_BASE_URL, KITTY_MODEL and KITTY_API_KEY",
-                variables.join(", ")
-            )
-        }
-    }
+    let variables: Vec<_> =
+        config.presets.vendors().filter_map(|(_, preset)| preset.variables(Key::ApiKey).first().cloned()).collect();
+    anyhow!(
+        "no model provider is set up. Do one of these:\n  \
+         - set one of {}, or run `kitty login`\n  \
+         - for a local server, set KITTY_PROVIDER to ollama or llamacpp\n  \
+         - for any other server, set KITTY_BASE_URL, KITTY_MODEL and KITTY_API_KEY",
+        variables.join(", ")
+    )
 }

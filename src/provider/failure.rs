@@ -34,13 +34,15 @@ pub enum FailureKind {
     Image,
     /// This account may not ask for summaries of reasoning.
     ReasoningSummary,
+    /// The server does not know `stream_options`.
+    StreamOptions,
     Unauthorized,
     NotFound,
     Fatal,
 }
 
 /// Servers agree on no codes for these, so they are told apart by their words. The first match wins.
-const COMPLAINTS: [(FailureKind, &[&str]); 5] = [
+const COMPLAINTS: [(FailureKind, &[&str]); 6] = [
     (FailureKind::OutputLimit, &["max_tokens", "max_completion_tokens", "max_output_tokens", "in the completion"]),
     (
         FailureKind::Overflow,
@@ -64,6 +66,7 @@ const COMPLAINTS: [(FailureKind, &[&str]); 5] = [
         &["signature", "encrypted_content", "encrypted content", "`thinking`", "type 'reasoning'"],
     ),
     (FailureKind::ReasoningSummary, &["reasoning.summary", "reasoning summaries"]),
+    (FailureKind::StreamOptions, &["stream_options", "include_usage"]),
     (FailureKind::Image, &["image", "multimodal"]),
 ];
 

@@ -75,6 +75,9 @@ fn wire(kind: WireKind) -> &'static dyn Wire {
 struct Tuning {
     output_limit: u64,
     reasoning_summaries: bool,
+    asks_for_usage: bool,
+    /// OpenAI's reasoning models reject `max_tokens`, and many other servers know no other name.
+    has_old_limit_name: bool,
 }
 
 /// A call's arguments as every server accepts them back: an object, empty if the model's were broken.

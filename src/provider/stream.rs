@@ -2,12 +2,14 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use serde_json::Value;
 use sse_stream::SseByteStream;
+use tokio::time::Instant;
 
 use super::draft::Draft;
 use super::{Failure, FailureKind, Wire};
@@ -15,9 +17,9 @@ use crate::protocol::Delta;
 use crate::util::text;
 
 /// Far more than any model writes in one reply, framing included.
-pub const LARGEST_REPLY: usize = 128 << 20;
+const LARGEST_REPLY: usize = 128 << 20;
 /// Only a usage report can follow the reason for stopping.
-const AFTER_STOP: Duration = Duration::from_secs(3);
+const AFTER_STOP: Duration = Duration::from_secs(10);
 
 /// How long a server may be silent.
 #[derive(Clone, Copy, Debug)]
@@ -38,13 +40,17 @@ pub async fn read_reply<E: std::error::Error + Send + Sync + 'static>(
     mut show: impl FnMut(Delta),
 ) -> Result<Draft, Failure> {
     let received = AtomicUsize::new(0);
+    // The body so far, for as long as it has had no event in it.
+    let plain = Mutex::new(Some(Vec::new()));
+    let plain_body = || plain.lock().unwrap_or_else(PoisonError::into_inner);
     let body = body
+        .inspect(|chunk| plain_body().iter_mut().zip(chunk).for_each(|(plain, chunk)| plain.extend_from_slice(chunk)))
         .inspect(|chunk| _ = received.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed))
         .take_while(|_| std::future::ready(received.load(Relaxed) <= LARGEST_REPLY))
         // Some servers close without the blank line that ends their last event.
         .chain(futures_util::stream::iter([Ok(Bytes::from("\n\n"))]));
     let mut events = pin!(SseByteStream::new(body));
-    let mut draft = Draft::default();
+    let (mut draft, mut progressed) = (Draft::default(), Instant::now());
     let cut = |why: &str| Failure::new(FailureKind::Transient, format!("the reply was cut short: {why}"));
 
     let failure = loop {
@@ -53,16 +59,27 @@ pub async fn read_reply<E: std::error::Error + Send + Sync + 'static>(
             None if draft.is_writing() => patience.writing,
             None => patience.thinking,
         };
+        // Comments and pings excuse a silence, but not for ever.
+        if progressed.elapsed() > 2 * patience.thinking {
+            break stalled(progressed.elapsed());
+        }
         let before = received.load(Relaxed);
         let event = match tokio::time::timeout(silence, events.next()).await {
             Ok(Some(Ok(event))) => event,
             Ok(Some(Err(sse_stream::Error::Body(_)))) => break cut("the connection broke"),
             Ok(Some(Err(error))) => break cut(&error.to_string()),
-            Ok(None) => break cut("the server closed the stream"),
-            // Comments keep a stream alive without being events.
+            Ok(None) => match plain_body().take() {
+                Some(body) if matches!(body.trim_ascii_start(), [b'{' | b'[' | b'<', ..]) => {
+                    return read_whole(wire, &body);
+                }
+                _ => break cut("the server closed the stream"),
+            },
             Err(_) if received.load(Relaxed) > before && draft.stop.is_none() => continue,
             Err(_) => break stalled(silence),
         };
+        if event.event.as_deref() != Some("ping") && event.data.is_some() {
+            (*plain_body(), progressed) = (None, Instant::now());
+        }
         match event.data.as_deref().map(str::trim) {
             None | Some("") => {}
             Some("[DONE]") => draft.ended = true,
@@ -86,4 +103,15 @@ pub async fn read_reply<E: std::error::Error + Send + Sync + 'static>(
         }
         None => Err(failure),
     }
+}
+
+/// A body that is no stream: an error under HTTP 200, a reply from a server that ignores `stream`, or a web page.
+fn read_whole(wire: &dyn Wire, body: &[u8]) -> Result<Draft, Failure> {
+    let mut draft = Draft::default();
+    wire.decode(&serde_json::from_slice(body).unwrap_or_default(), &mut draft)?;
+    let start = text::headline(&String::from_utf8_lossy(body), 120);
+    draft
+        .stop
+        .map(|_| draft)
+        .ok_or_else(|| Failure::new(FailureKind::NotFound, format!("the answer is not a model's stream: {start}")))
 }

@@ -244,3 +244,33 @@ fn a_vendors_key_goes_to_that_vendor_or_where_the_person_said() {
         assert!(resolved(variables).starts_with(expected), "{variables}: {}", resolved(variables));
     }
 }
+
+#[tokio::test]
+async fn a_reply_that_the_server_gave_up_on_is_no_answer() {
+    for reason in ["abort", "network_error", "insufficient_system_resource"] {
+        let body = events([json!({ "choices": [{ "delta": { "content": "The fix is" }, "finish_reason": reason }] })]);
+        assert_eq!(decode(WireKind::Chat, &body).await.unwrap_err().kind, FailureKind::Transient);
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_is_no_stream_is_read_for_what_it_is() {
+    let whole = json!({ "error": {}, "choices": [{ "message": { "content": "hi" }, "finish_reason": "stop" }] });
+    let read = async |body: String| {
+        read_reply(wire(WireKind::Chat), streams::iter([Ok::<_, Infallible>(body.into())]), PATIENCE, drop).await
+    };
+    assert_eq!(read(format!("\n\n{whole:#}")).await.unwrap().finish(ModelId::default()).text(), "hi");
+    assert!(read(r#"{"error":{"message":"busy"}}"#.into()).await.err().unwrap().message.ends_with("busy"));
+    assert_eq!(read("<html>Sign in</html>".into()).await.err().unwrap().kind, FailureKind::NotFound);
+}
+
+#[tokio::test(start_paused = true)]
+async fn comments_cannot_keep_a_stream_alive_for_ever() {
+    let comments = streams::repeat(()).then(|()| async {
+        (tokio::time::sleep(Duration::from_secs(5)).await, Ok::<_, Infallible>(Bytes::from(": alive\n"))).1
+    });
+    assert_eq!(
+        read_reply(wire(WireKind::Chat), comments, PATIENCE, drop).await.err().unwrap().kind,
+        FailureKind::Stalled
+    );
+}

@@ -4,13 +4,17 @@
 //! [`Subscription`].
 
 mod archive;
+mod choices;
 pub mod crash;
+pub mod exec;
 mod lock;
 mod signals;
 mod subscription;
 mod workspace;
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 pub use archive::{Found, Listing};
@@ -21,14 +25,16 @@ use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 
 use crate::agent::{Agent, Journal};
-use crate::config::{Config, Paths, Setting};
-use crate::job::Jobs;
+use crate::config::{Config, Flags, Paths};
 use crate::protocol::{Activity, Command, Event, Seq, SessionId, Status, Usage};
 use crate::provider::Endpoint;
-use crate::step::{Scope, Steps};
+use crate::step::{Gate, Scope, Shell, Steps};
 pub use crate::store::sessions::Session as Stored;
 use crate::store::{Store, entries, sessions};
 use crate::tools;
+
+/// How long the sandbox waits for a first request to go out, before it is set up for the status line's sake.
+const SANDBOX_DELAY: Duration = Duration::from_millis(20);
 
 /// Whether a person is there to answer questions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +66,7 @@ impl Runtime {
     }
 
     /// The session goes on in its own folder, with that project's settings, wherever kitty was launched.
-    pub fn resume(&self, stored: &Stored, flags: Vec<Setting>, attendance: Attendance) -> Result<Session> {
+    pub fn resume(&self, stored: &Stored, flags: &Flags, attendance: Attendance) -> Result<Session> {
         let here = &self.config.paths;
         let lock = SessionLock::take(here, &stored.id)?;
         let own = [stored.workspace.join(&stored.folder), stored.workspace.clone()];
@@ -71,7 +77,7 @@ impl Runtime {
             true => self.config.clone(),
             false => Config::load(Paths::new(here.home.clone(), folder), flags)?,
         };
-        self.host(config, lock, stored.usage, attendance)
+        self.host(choices::reapply(config, &stored.choices)?, lock, stored.usage, attendance)
     }
 
     fn host(&self, config: Config, lock: SessionLock, usage: Usage, attendance: Attendance) -> Result<Session> {
@@ -80,45 +86,48 @@ impl Runtime {
         let (status, _) = watch::channel(Status { session: id.clone(), usage, ..Status::default() });
         let (commands, mailbox) = mpsc::channel(64);
         let (person, asks) = mpsc::channel(16);
-        let (secrets, jobs) = (config.secrets.clone(), Jobs::new(config.secrets.clone()));
-        let journal = Journal {
-            store: self.store.clone(),
+        let scope = Arc::new(Scope {
             session: id.clone(),
-            secrets: secrets.clone(),
-            events: events.clone(),
-            status,
-        };
-        let scope = Scope {
-            session: id,
             paths: config.paths.clone(),
-            mode: config.mode(),
-            secrets,
-            jobs: jobs.clone(),
-            events,
-        };
+            secrets: config.secrets.clone(),
+            gate: Gate::new(&config, self.store.clone(), Some(id.clone()), &config.paths.session(&id))?,
+            shell: Shell::new(&config),
+            hooks: config.hooks.clone(),
+            events: events.clone(),
+            status: status.clone(),
+        });
+        let journal =
+            Journal { store: self.store.clone(), session: id, secrets: config.secrets.clone(), events, status };
         let person = (attendance == Attendance::Attended).then_some(person);
 
         let opened_at = self.store.read(|db| entries::last_seq(db, &journal.session))?;
         let agent = Agent::new(
             config.clone(),
             journal.clone(),
-            Steps { scope, tools: tools::built_in()?, person },
+            Steps { scope: scope.clone(), tools: tools::built_in()?, person },
             mailbox,
             asks,
         )?;
-        let supervisor = tokio::spawn(supervise(agent, journal.clone(), jobs, lock));
+        let supervisor = tokio::spawn(supervise(agent, journal.clone(), scope, lock));
         Ok(Session { runtime: Self { config, store: self.store.clone() }, journal, commands, supervisor, opened_at })
     }
 }
 
 /// A panic ends the agent alone. Its commands are stopped and its session is released either way.
-async fn supervise(agent: Agent, journal: Journal, jobs: Jobs, lock: SessionLock) {
-    if tokio::spawn(agent.run()).await.is_err() {
+async fn supervise(agent: Agent, journal: Journal, scope: Arc<Scope>, lock: SessionLock) {
+    let set_up_sandbox = async {
+        // While the model thinks, so that neither the first request nor the first command waits for it.
+        let mut status = journal.status.subscribe();
+        tokio::time::timeout(SANDBOX_DELAY, status.wait_for(|status| status.context_window > 0)).await.ok();
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        scope.protection().await.ok();
+    };
+    if tokio::join!(tokio::spawn(agent.run()), set_up_sandbox).0.is_err() {
         let message = format!("{} The session is saved: `kitty resume {}`", crash::last_report(), journal.session);
         journal.publish(Event::Fault { message });
         journal.update(|status| status.activity = Activity::Idle);
     }
-    jobs.close().await;
+    scope.shell.close(&scope.gate.policy.places).await;
     if journal.store.write(|db| sessions::delete_if_unused(db, &journal.session)).unwrap_or_default() {
         lock.remove_files().ok();
     }

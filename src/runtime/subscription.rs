@@ -22,6 +22,8 @@ pub struct Subscription {
     joined_at: Seq,
     /// Read from the log and not yet delivered.
     backlog: VecDeque<Record>,
+    /// The first event is the status, which names the session.
+    is_new: bool,
     is_behind: bool,
     /// The log has overtaken the live events, so their progress reports are about work that is already finished.
     is_stale: bool,
@@ -29,8 +31,7 @@ pub struct Subscription {
 
 impl Subscription {
     pub(super) fn new(journal: &Journal, after: Seq) -> Self {
-        let mut status = journal.status.subscribe();
-        status.mark_changed();
+        let status = journal.status.subscribe();
         let (journal, live) = (journal.clone(), journal.events.subscribe());
         let joined_at = journal.store.read(|db| entries::last_seq(db, &journal.session)).unwrap_or_default();
         let backlog = VecDeque::new();
@@ -41,6 +42,7 @@ impl Subscription {
             delivered: after,
             joined_at,
             backlog,
+            is_new: true,
             is_behind: after < joined_at,
             is_stale: false,
         }
@@ -48,6 +50,9 @@ impl Subscription {
 
     /// Nothing is lost if this future is dropped.
     pub async fn next(&mut self) -> Event {
+        if std::mem::take(&mut self.is_new) {
+            return Event::Status(self.status.borrow_and_update().clone());
+        }
         loop {
             if let Some(record) = self.backlog.pop_front() {
                 self.delivered = record.seq;

@@ -1,50 +1,88 @@
-//! The one path that every tool call takes: parse, policy, run, then bound and redact the result.
+//! The one path that every tool call takes: parse, policy, hooks, approval, run, hooks, then bound and redact.
 
+mod gate;
+mod hooks;
+mod shell;
 mod tool;
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde_json::{Map, Value};
-use tokio::sync::{broadcast, mpsc, oneshot};
-pub use tool::{Action, Call, Limits, Tool, ToolError};
+use anyhow::Result;
+pub use gate::{Gate, Outcome};
+pub use hooks::Said;
+use serde_json::{Map, Value, json};
+pub use shell::{Sandbox, Shell, outside_variables, reverse_tampering};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+pub use tool::{Action, Call, Limits, Site, Tool, ToolError};
 
-use crate::config::{Paths, Secrets};
-use crate::job::Jobs;
-use crate::policy::{self, Decision, Effect};
-use crate::protocol::{Event, Mode, SessionId, ToolCall, ToolResult, ToolSpec};
+use crate::config::{Hook, HookEvent, Paths, Secrets};
+use crate::policy::{CommandLine, Decision, Effect, Finding, Verdict};
+use crate::protocol::{
+    Answer, CallStatus, Event, Grant, Mode, Protection, Question, SessionId, Status, ToolCall, ToolResult, ToolSpec,
+};
 use crate::util::text;
 
 /// Where one agent's calls take place.
 pub struct Scope {
     pub session: SessionId,
     pub paths: Paths,
-    pub mode: Mode,
     pub secrets: Arc<Secrets>,
-    pub jobs: Jobs,
+    pub gate: Gate,
+    pub shell: Shell,
+    pub hooks: Vec<Hook>,
     pub events: broadcast::Sender<Event>,
+    /// The mode is read from here at each call, since the person can change it in mid-turn.
+    pub status: watch::Sender<Status>,
 }
 
-/// A request for the person's approval. Dropping it unanswered refuses the call.
+impl Scope {
+    pub fn mode(&self) -> Mode {
+        self.status.borrow().mode
+    }
+
+    pub async fn protection(&self) -> Result<Protection> {
+        let protection = self.shell.protection(&self.gate.policy.places).await?;
+        self.status.send_if_modified(|status| status.protection.replace(protection).is_none());
+        Ok(protection)
+    }
+}
+
+/// A request for the person's approval. Dropping it unanswered cancels the call.
 pub struct Ask {
-    pub reason: String,
-    pub action: String,
-    pub answer: oneshot::Sender<bool>,
+    pub question: Question,
+    pub answer: oneshot::Sender<Answer>,
 }
 
-/// A call's result, and the paths that it touched.
+/// A call's result, and what else came of it.
+#[derive(Default)]
 pub struct Done {
     pub result: ToolResult,
     pub touched: Vec<PathBuf>,
+    /// Hooks' words for the person.
+    pub notices: Vec<String>,
+    /// A hook has ended the turn, for this reason.
+    pub halt: Option<String>,
+    /// Hooks' words for the model.
+    context: Vec<String>,
 }
 
 pub struct Steps {
-    pub scope: Scope,
+    pub scope: Arc<Scope>,
     pub tools: Vec<Box<dyn Tool>>,
     /// `None` when there is nobody to ask.
     pub person: Option<mpsc::Sender<Ask>>,
+}
+
+/// A call that has been parsed and judged.
+struct Judged {
+    action: Box<dyn Action>,
+    effect: Effect,
+    decision: Decision,
+    /// Its arguments as hooks see them. Null if there are no hooks.
+    input: Value,
 }
 
 impl Steps {
@@ -58,23 +96,8 @@ impl Steps {
 
     /// Never fails: whatever goes wrong is a result that the model can act on.
     pub async fn take(&self, request: &ToolCall, limits: &Limits<'_>) -> Done {
-        let call = Call { id: &request.id, scope: &self.scope, limits };
-        let mut touched = Vec::new();
-        let attempt = async {
-            if limits.cancel.is_cancelled() {
-                return Err(ToolError::cancelled());
-            }
-            let action = self.tool(&request.name)?.parse(parse_arguments(&request.arguments)?, &self.scope.paths)?;
-            let effect = action.effect();
-            self.permit(&effect, &*action, &call).await?;
-            self.scope.events.send(Event::CallStarted { call: request.id.clone() }).ok();
-            let started = Instant::now();
-            let result = action.run(&call).await;
-            touched = paths_of(effect);
-            Ok(ToolResult { millis: started.elapsed().as_millis() as u64, ..result? })
-        };
-        let mut result =
-            attempt.await.unwrap_or_else(|error| ToolResult::new(request.id.clone(), error.status, error.message));
+        let mut done = Done::default();
+        let mut result = self.attempt(request, limits, &mut done).await.unwrap_or_else(ToolResult::from);
         result.call = request.id.clone();
         if let Cow::Owned(redacted) = self.scope.secrets.redact(&result.text) {
             result.text = redacted;
@@ -83,7 +106,60 @@ impl Steps {
         if let Cow::Owned(bounded) = text::both_ends(&result.text, 2 * limits.result_bytes + 1000) {
             result.text = bounded;
         }
-        Done { result, touched }
+        result.text.extend(done.context.iter().map(|said| format!("\n[A hook says: {said}]")));
+        Done { result, ..done }
+    }
+
+    async fn attempt(&self, request: &ToolCall, limits: &Limits<'_>, done: &mut Done) -> Result<ToolResult, ToolError> {
+        let (scope, name) = (&*self.scope, hooks::tool_name(&request.name));
+        if limits.cancel.is_cancelled() {
+            return Err(ToolError::cancelled());
+        }
+        let tool = self.tool(&request.name)?;
+        let mut judged = self.judge(tool, parse_arguments(&request.arguments)?).await?;
+        let fields = |input: &Value| json!({ "tool_name": name, "tool_input": input, "tool_use_id": request.id });
+        if judged.decision.verdict != Verdict::Deny {
+            let said =
+                scope.run_hooks(HookEvent::PreToolUse, Some(&name), || fields(&judged.input), limits.cancel).await?;
+            if let Some(updated) = &said.updated_input {
+                judged = self.judge(tool, hooks::updated_arguments(&judged.input, updated)).await?;
+            }
+            judged.decision = heeding(judged.decision, &said);
+            done.hear(said);
+        }
+        let Judged { action, effect, decision, input } = judged;
+        let call = Call { id: &request.id, scope, limits, permit: &decision.permit };
+        self.permit(&request.name, &effect, &decision, &*action, &call).await?;
+
+        scope.events.send(Event::CallStarted { call: request.id.clone() }).ok();
+        let started = Instant::now();
+        let mut result = action.run(&call).await.unwrap_or_else(ToolResult::from);
+        result.millis = started.elapsed().as_millis() as u64;
+        done.touched = paths_of(effect);
+
+        let (event, field) = match result.status {
+            CallStatus::Ok => (HookEvent::PostToolUse, "tool_response"),
+            CallStatus::Failed => (HookEvent::PostToolUseFailure, "error"),
+            _ => return Ok(result),
+        };
+        let with_result = || {
+            let mut fields = fields(&input);
+            fields[field] = if result.status == CallStatus::Ok {
+                hooks::tool_response(&input, &result)
+            } else {
+                json!(result.text)
+            };
+            fields
+        };
+        // The call has happened, so its result must be kept whatever becomes of these.
+        match scope.run_hooks(event, Some(&name), with_result, limits.cancel).await {
+            Ok(said) => {
+                done.context.extend(said.blocked().map(String::from));
+                done.hear(said);
+            }
+            Err(error) => done.notices.push(format!("Hooks could not run: {error:#}")),
+        }
+        Ok(result)
     }
 
     fn tool(&self, name: &str) -> Result<&dyn Tool, ToolError> {
@@ -94,22 +170,87 @@ impl Steps {
         })
     }
 
-    async fn permit(&self, effect: &Effect, action: &dyn Action, call: &Call<'_>) -> Result<(), ToolError> {
-        let reason = match policy::decide(self.scope.mode, effect, &self.scope.paths.workspace) {
-            Decision::Allow => return Ok(()),
-            Decision::Deny(reason) => return Err(ToolError::refused(format!("Refused: {reason}."))),
-            Decision::Ask(reason) => reason,
+    async fn judge(&self, tool: &dyn Tool, arguments: Value) -> Result<Judged, ToolError> {
+        let (scope, mode, protection) = (&self.scope, self.scope.mode(), self.scope.protection().await?);
+        let private_tmp = (protection == Protection::Full && mode != Mode::Full).then_some(&scope.gate.policy.places);
+        let for_hooks = (!scope.hooks.is_empty()).then(|| arguments.clone());
+        let action = tool.parse(arguments, &Site { folder: &scope.paths.folder, private_tmp })?;
+        let effect = action.effect();
+        let input = for_hooks.map(|arguments| hooks::tool_input(&arguments, file_of(&effect))).unwrap_or_default();
+        Ok(Judged { decision: scope.gate.decide(&effect, mode, protection)?, action, effect, input })
+    }
+
+    async fn permit(
+        &self,
+        tool: &str,
+        effect: &Effect,
+        decision: &Decision,
+        action: &dyn Action,
+        call: &Call<'_>,
+    ) -> Result<(), ToolError> {
+        let settle = |outcome| self.scope.gate.settle(tool, effect, decision, outcome);
+        let person = match (decision.verdict, &self.person) {
+            _ if call.limits.cancel.is_cancelled() => return Err(ToolError::cancelled()),
+            (Verdict::Allow, _) => return Ok(settle(Outcome::Allowed)?),
+            (Verdict::Deny, _) => {
+                settle(Outcome::Denied)?;
+                return Err(ToolError::refused(format!("Denied: {}", decision.explain())));
+            }
+            (Verdict::Ask, None) => {
+                settle(Outcome::Unattended)?;
+                let refusal =
+                    format!("Refused, since it needs approval and there is nobody to ask: {}", decision.explain());
+                return Err(ToolError { lacked: decision.grants(), ..ToolError::refused(refusal) });
+            }
+            (Verdict::Ask, Some(person)) => person,
         };
-        let Some(person) = &self.person else {
-            return Err(ToolError::refused(format!("Refused: {reason}, and there is nobody here to approve this.")));
-        };
+        let reasons = decision.findings.iter().map(|finding| finding.reason.clone()).collect();
+        let question =
+            Question { action: action.preview(call)?, reasons, grants: decision.grants(), ..Question::default() };
         let (answer, answered) = oneshot::channel();
-        person.send(Ask { reason, action: action.preview(call)?, answer }).await.ok();
-        match call.limits.cancel.run_until_cancelled(answered).await {
-            Some(Ok(true)) => Ok(()),
-            Some(Ok(false)) => Err(ToolError::refused("Refused by the user. Do not try to do it another way.")),
-            _ => Err(ToolError::cancelled()),
+        person.send(Ask { question, answer }).await.ok();
+        let Some(Ok(answer)) = call.limits.cancel.run_until_cancelled(answered).await else {
+            return Err(ToolError::cancelled());
+        };
+        self.scope.gate.settle(tool, effect, decision, Outcome::Answered(&answer))?;
+        match answer {
+            Answer::No(words) if words.trim().is_empty() => {
+                Err(ToolError::refused("Refused by the user. Do not try to do it another way."))
+            }
+            Answer::No(words) => Err(ToolError::refused(format!("Refused by the user, who says: {words}"))),
+            Answer::Once | Answer::Session | Answer::Project => Ok(()),
         }
+    }
+}
+
+impl Done {
+    fn hear(&mut self, said: Said) {
+        self.context.extend(said.context);
+        self.notices.extend(said.notices);
+        self.halt = said.halt.or(self.halt.take());
+    }
+}
+
+/// A hook can refuse or question any call. It can answer for the person too, but never widens the sandbox.
+fn heeding(mut decision: Decision, said: &Said) -> Decision {
+    let stays_inside = |finding: &Finding| matches!(finding.grant, Some(Grant::Command(_) | Grant::Edits));
+    let halted = said.halt.as_ref().map(|reason| (Verdict::Deny, reason.clone()));
+    let Some((verdict, reason)) = halted.or(said.verdict.clone()).filter(|_| decision.verdict != Verdict::Deny) else {
+        return decision;
+    };
+    let finding = Finding::new("hook", format!("a hook says: {}", reason.trim_end_matches('.')));
+    match (verdict, decision.verdict) {
+        (Verdict::Ask, Verdict::Ask) => decision.findings.push(finding),
+        (Verdict::Allow, _) if !decision.findings.iter().all(stays_inside) => {}
+        _ => (decision.verdict, decision.findings) = (verdict, vec![finding]),
+    }
+    decision
+}
+
+fn file_of(effect: &Effect) -> Option<&Path> {
+    match effect {
+        Effect::Read(path) | Effect::Write(path) => Some(path),
+        Effect::Command(_) => None,
     }
 }
 
@@ -136,7 +277,7 @@ fn parse_arguments(arguments: &str) -> Result<Value, ToolError> {
 fn paths_of(effect: Effect) -> Vec<PathBuf> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => vec![path],
-        Effect::Command { line, cwd } => {
+        Effect::Command(CommandLine { line, cwd, .. }) => {
             let words =
                 line.split(|c: char| c.is_whitespace() || "\"';&|<>()".contains(c)).filter(|word| !word.is_empty());
             let named = words.take(24).map(|word| cwd.join(word)).filter(|path| path.exists());

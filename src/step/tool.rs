@@ -1,16 +1,15 @@
 //! What a tool is, to the rest of kitty.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::Scope;
-use crate::config::Paths;
-use crate::policy::Effect;
-use crate::protocol::{CallId, CallStatus, ToolResult, ToolSpec};
+use crate::policy::{Effect, Permit, Places};
+use crate::protocol::{CallId, CallStatus, Grant, ToolResult, ToolSpec};
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
@@ -19,7 +18,14 @@ pub trait Tool: Send + Sync {
     fn only_reads(&self) -> bool;
 
     /// Checks the arguments. Nothing is done yet.
-    fn parse(&self, arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolError>;
+    fn parse(&self, arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError>;
+}
+
+/// What a model's paths mean.
+pub struct Site<'a> {
+    pub folder: &'a Path,
+    /// Given when commands have a `/tmp` of their own, which the file tools must then share.
+    pub private_tmp: Option<&'a Places>,
 }
 
 /// One call, understood and waiting for permission.
@@ -39,6 +45,7 @@ pub struct Call<'a> {
     pub id: &'a CallId,
     pub scope: &'a Scope,
     pub limits: &'a Limits<'a>,
+    pub permit: &'a Permit,
 }
 
 /// What the agent knows, and can take, at this step.
@@ -56,19 +63,32 @@ pub struct Limits<'a> {
 pub struct ToolError {
     pub status: CallStatus,
     pub message: String,
+    pub lacked: Vec<Grant>,
 }
 
 impl ToolError {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { status: CallStatus::Failed, message: message.into() }
+        Self { status: CallStatus::Failed, message: message.into(), lacked: Vec::new() }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {
-        Self { status: CallStatus::Refused, message: message.into() }
+        Self { status: CallStatus::Refused, ..Self::new(message) }
     }
 
     pub fn cancelled() -> Self {
-        Self { status: CallStatus::Cancelled, message: "Cancelled: the user interrupted before this call ran.".into() }
+        Self { status: CallStatus::Cancelled, ..Self::new("Cancelled: the user interrupted before this call ran.") }
+    }
+}
+
+impl From<ToolError> for ToolResult {
+    fn from(ToolError { status, message, lacked }: ToolError) -> Self {
+        Self { status, text: message, lacked, ..Self::default() }
+    }
+}
+
+impl From<anyhow::Error> for ToolError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(format!("Nothing was run: {error:#}"))
     }
 }
 

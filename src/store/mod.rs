@@ -1,6 +1,7 @@
 //! The one SQLite database. Its tables are served by plain functions over a connection, so that
 //! several of them can share a transaction.
 
+pub mod access;
 pub mod entries;
 pub mod queue;
 pub mod sessions;

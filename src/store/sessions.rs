@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::workspaces::WorkspaceId;
 use super::{path_at, path_bytes, time_at};
-use crate::protocol::{SessionId, Usage, any_path};
+use crate::protocol::{Choices, SessionId, Usage, any_path};
 use crate::util::text;
 
 #[derive(Clone, Debug, Serialize)]
@@ -27,9 +27,11 @@ pub struct Session {
     pub updated: Timestamp,
     pub forked_from: Option<SessionId>,
     pub usage: Usage,
+    #[serde(skip)]
+    pub choices: Choices,
 }
 
-const SELECT: &str = "SELECT s.id, title, path, folder, model, created, updated, forked_from, usage
+const SELECT: &str = "SELECT s.id, title, path, folder, model, created, updated, forked_from, usage, choices
                       FROM sessions s JOIN workspaces w ON w.id = workspace AND title IS NOT NULL";
 
 fn from_row(row: &Row) -> rusqlite::Result<Session> {
@@ -43,6 +45,7 @@ fn from_row(row: &Row) -> rusqlite::Result<Session> {
         updated: time_at(row, 6)?,
         forked_from: row.get::<_, Option<String>>(7)?.map(SessionId),
         usage: serde_json::from_str(row.get_ref(8)?.as_str()?).unwrap_or_default(),
+        choices: serde_json::from_str(row.get_ref(9)?.as_str()?).unwrap_or_default(),
     })
 }
 
@@ -78,8 +81,8 @@ pub fn find(db: &Connection, prefix: &str) -> Result<Session> {
 
 pub fn fork(db: &Connection, source: &SessionId, copy: &SessionId) -> Result<()> {
     db.execute(
-        "INSERT INTO sessions (id, workspace, folder, title, forked_from, created, updated, model, usage)
-         SELECT ?2, workspace, folder, title, id, ?3, ?3, model, usage FROM sessions WHERE id = ?1",
+        "INSERT INTO sessions (id, workspace, folder, title, forked_from, created, updated, model, usage, choices)
+         SELECT ?2, workspace, folder, title, id, ?3, ?3, model, usage, choices FROM sessions WHERE id = ?1",
         params![source.0, copy.0, Timestamp::now().as_microsecond()],
     )?;
     db.execute(
@@ -92,6 +95,11 @@ pub fn fork(db: &Connection, source: &SessionId, copy: &SessionId) -> Result<()>
 
 pub fn delete(db: &Connection, id: &SessionId) -> Result<()> {
     db.execute("DELETE FROM sessions WHERE id = ?", [&id.0])?;
+    Ok(())
+}
+
+pub fn remember(db: &Connection, id: &SessionId, choices: &Choices) -> Result<()> {
+    db.execute("UPDATE sessions SET choices = ? WHERE id = ?", params![serde_json::to_string(choices)?, id.0])?;
     Ok(())
 }
 

@@ -1,15 +1,12 @@
-use std::path::PathBuf;
-
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Target;
-use crate::config::Paths;
 use crate::job::{End, Spec};
-use crate::policy::Effect;
-use crate::protocol::{CallStatus, Event, ToolResult};
-use crate::step::{Action, Call, ToolError};
+use crate::policy::{self, CommandLine, Effect};
+use crate::protocol::{CallStatus, Event, Grant, ToolResult};
+use crate::step::{Action, Call, Site, ToolError};
 
 const DEFAULT_TIMEOUT_MILLIS: u64 = 120_000;
 const LONGEST_TIMEOUT_MILLIS: u64 = 24 * 3_600_000;
@@ -22,16 +19,17 @@ struct Arguments {
     cwd: Option<String>,
     timeout_ms: Option<u64>,
     background: Option<bool>,
+    access: Option<Vec<String>>,
+    reason: Option<String>,
 }
 
 struct Bash {
-    command: String,
-    cwd: PathBuf,
+    command: CommandLine,
     timeout_millis: u64,
 }
 
-pub fn parse(arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolError> {
-    let Arguments { command, cwd, timeout_ms, background } = serde_json::from_value(arguments)?;
+pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
+    let Arguments { command, cwd, timeout_ms, background, access, reason } = serde_json::from_value(arguments)?;
     if command.trim().is_empty() {
         return Err(ToolError::new("The command is empty."));
     }
@@ -41,39 +39,53 @@ pub fn parse(arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolErr
     if background == Some(true) {
         return Err(ToolError::new("There is no background option. Use `COMMAND > LOG 2>&1 &` instead."));
     }
-    let cwd = match cwd.filter(|cwd| !cwd.is_empty()).map(|cwd| Target::new(cwd, paths)).transpose()? {
+    let cwd = match cwd.filter(|cwd| !cwd.is_empty()).map(|cwd| Target::new(cwd, site)).transpose()? {
         Some(Target { name, path }) if !path.is_dir() => {
             return Err(ToolError::new(format!("cwd {name} is not a folder.")));
         }
         Some(target) => target.path,
-        None => paths.folder.clone(),
+        None => site.folder.into(),
     };
+    let mut command = CommandLine { line: command, cwd, reason, ..CommandLine::default() };
+    for wanted in access.unwrap_or_default() {
+        match wanted.parse().map_err(|error| ToolError::new(format!("{error}.")))? {
+            Grant::Outside(_) => command.outside = true,
+            Grant::Command(word) if word == "outside" => command.outside = true,
+            Grant::Command(_) | Grant::Edits => {
+                return Err(ToolError::new(format!(
+                    "\"{wanted}\" is not a kind of access; see the tool's parameters."
+                )));
+            }
+            grant => command.access.push(policy::located(grant, &command.cwd)),
+        }
+    }
     let timeout_millis = timeout_ms.filter(|millis| *millis > 0).unwrap_or(DEFAULT_TIMEOUT_MILLIS);
-    Ok(Box::new(Bash { command, cwd, timeout_millis: timeout_millis.min(LONGEST_TIMEOUT_MILLIS) }))
+    Ok(Box::new(Bash { command, timeout_millis: timeout_millis.min(LONGEST_TIMEOUT_MILLIS) }))
 }
 
 impl Action for Bash {
     fn effect(&self) -> Effect {
-        Effect::Command { line: self.command.clone(), cwd: self.cwd.clone() }
+        Effect::Command(self.command.clone())
     }
 
     fn preview(&self, call: &Call) -> Result<String, ToolError> {
-        let paths = &call.scope.paths;
-        let place = if self.cwd == paths.folder { String::new() } else { paths.show(&self.cwd) + " " };
-        Ok(format!("{place}$ {}", self.command))
+        let (paths, CommandLine { line, cwd, .. }) = (&call.scope.paths, &self.command);
+        let place = if *cwd == paths.folder { String::new() } else { paths.show(cwd) + " " };
+        Ok(format!("{place}$ {line}"))
     }
 
     fn run<'a>(self: Box<Self>, call: &'a Call<'a>) -> BoxFuture<'a, Result<ToolResult, ToolError>> {
         Box::pin(async move {
-            let (Self { command, cwd, timeout_millis }, scope) = (*self, call.scope);
+            let (Self { command: CommandLine { line: command, cwd, .. }, timeout_millis }, scope) = (*self, call.scope);
             let log = scope.paths.session(&scope.session).join(format!("{:08x}.log", fastrand::u32(..)));
             let inline_bytes = call.limits.result_bytes * 3 / 5;
-            let spec = Spec { command, cwd, timeout_millis, inline_bytes, log: log.clone() };
+            let spec = Spec { command, cwd, timeout_millis, inline_bytes, log: log.clone(), ..Spec::default() };
             let show = |tail: &str| {
                 let tail = scope.secrets.redact(tail).into_owned();
                 scope.events.send(Event::CallOutput { call: call.id.clone(), tail }).ok();
             };
-            let finished = scope.jobs.run(spec, call.limits.cancel, show).await;
+            let ran = scope.shell.run(spec, (&scope.gate.policy.places, call.permit), call.limits.cancel, show).await?;
+            let (finished, lacked) = (ran.finished, ran.lacked);
             let (status, ending) = match finished.end {
                 End::Exited(0) => (CallStatus::Ok, None),
                 End::Exited(code) => (CallStatus::Failed, Some(format!("exit status {code}"))),
@@ -86,11 +98,17 @@ impl Action for Bash {
                 End::Failed(why) => (CallStatus::Failed, Some(why)),
             };
             let mut text = finished.output;
-            if let Some(ending) = ending {
+            for note in ending.map(|ending| format!("[{ending}]")).into_iter().chain(ran.notes) {
                 let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-                text = format!("{text}{gap}[{ending}]");
+                text = format!("{text}{gap}{note}");
             }
-            Ok(ToolResult { status, text, full_output: finished.logged.then_some(log), ..ToolResult::default() })
+            Ok(ToolResult {
+                status,
+                text,
+                full_output: finished.logged.then_some(log),
+                lacked,
+                ..ToolResult::default()
+            })
         })
     }
 }

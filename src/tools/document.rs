@@ -1,6 +1,7 @@
 //! What `edit` and `write` share: reading a file's text, and putting new text back the way the file had it.
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
@@ -87,7 +88,8 @@ impl<R: Rewrite> Change<R> {
         Ok(Plan { old, new, report })
     }
 
-    fn commit(&self, seen: Option<u64>) -> Result<ToolResult, ToolError> {
+    /// Writers take turns at `locks`, in any process. A lock in the workspace could be one that the person holds.
+    fn commit(&self, seen: Option<u64>, locks: &Path) -> Result<ToolResult, ToolError> {
         let (path, failed) = (&self.target.path, |error| self.target.error("write", &error));
         let folder = path.parent().unwrap_or(path);
         if !folder.exists() {
@@ -95,10 +97,10 @@ impl<R: Rewrite> Change<R> {
             self.plan(seen)?;
             std::fs::create_dir_all(folder).map_err(failed)?;
         }
-        let _turn = fs::lock_folder(folder).map_err(failed)?;
+        let _turn = fs::lock_folder(locks).map_err(failed)?;
         let Plan { old, new, report } = self.plan(seen)?;
         if old.as_ref() != Some(&new) {
-            fs::replace(path, &new, fs::SHARED).map_err(failed)?;
+            fs::replace_exactly(path, &new, fs::SHARED).map_err(failed)?;
         }
         let file = Some(FileVersion { path: path.clone(), digest: xxh3_64(&new) });
         Ok(ToolResult { text: report, file, ..ToolResult::default() })
@@ -122,6 +124,7 @@ impl<R: Rewrite> Action for Change<R> {
 
     fn run<'a>(self: Box<Self>, call: &'a Call<'a>) -> BoxFuture<'a, Result<ToolResult, ToolError>> {
         let seen = call.limits.seen.get(&self.target.path).copied();
-        Box::pin(blocking(move || self.commit(seen)))
+        let locks = call.scope.paths.home.join("sessions");
+        Box::pin(blocking(move || self.commit(seen, &locks)))
     }
 }

@@ -3,8 +3,7 @@ use serde_json::Value;
 
 use super::document::{Change, Document, Rewrite};
 use super::{Target, splice};
-use crate::config::Paths;
-use crate::step::{Action, ToolError};
+use crate::step::{Action, Site, ToolError};
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -21,12 +20,12 @@ struct Edit {
 
 struct Edits(Vec<Edit>);
 
-pub fn parse(arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolError> {
+pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
     let Arguments { path, edits } = serde_json::from_value(arguments)?;
     if edits.is_empty() {
         return Err(ToolError::new("edits is empty. Give at least one old_text and new_text."));
     }
-    Ok(Box::new(Change { target: Target::new(path, paths)?, rewrite: Edits(edits) }))
+    Ok(Box::new(Change { target: Target::new(path, site)?, rewrite: Edits(edits) }))
 }
 
 impl Rewrite for Edits {

@@ -13,12 +13,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::config::{self, Asset, Paths, asset};
+use crate::config::{self, Asset, asset};
 use crate::protocol::ToolSpec;
-use crate::step::{Action, Tool, ToolError};
+use crate::step::{Action, Site, Tool, ToolError};
 use crate::util::fs;
 
-type Parse = fn(Value, &Paths) -> Result<Box<dyn Action>, ToolError>;
+type Parse = fn(Value, &Site) -> Result<Box<dyn Action>, ToolError>;
 
 struct BuiltIn {
     spec: ToolSpec,
@@ -35,8 +35,8 @@ impl Tool for BuiltIn {
         self.only_reads
     }
 
-    fn parse(&self, arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolError> {
-        (self.parse)(arguments, paths)
+    fn parse(&self, arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
+        (self.parse)(arguments, site)
     }
 }
 
@@ -63,11 +63,12 @@ struct Target {
 }
 
 impl Target {
-    fn new(name: String, paths: &Paths) -> Result<Self, ToolError> {
+    fn new(name: String, site: &Site) -> Result<Self, ToolError> {
         if name.trim().is_empty() {
             return Err(ToolError::new("The path is empty."));
         }
-        match fs::resolve(&config::expand(Path::new(&name), &paths.folder)) {
+        let path = config::expand(Path::new(&name), site.folder);
+        match fs::resolve(&site.private_tmp.and_then(|places| places.behind_private_tmp(&path)).unwrap_or(path)) {
             Ok(path) => Ok(Self { name, path }),
             Err(error) => Err(ToolError::new(format!("Cannot follow the path {name}: {error}."))),
         }

@@ -11,10 +11,9 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::document::LARGEST_EDITABLE;
 use super::{Target, blocking, image};
-use crate::config::Paths;
 use crate::policy::Effect;
 use crate::protocol::{FileVersion, ToolResult};
-use crate::step::{Action, Call, ToolError};
+use crate::step::{Action, Call, Site, ToolError};
 use crate::util::{fs, text};
 
 const USUAL_LINES: u64 = 2000;
@@ -34,10 +33,10 @@ struct Read {
     lines: u64,
 }
 
-pub fn parse(arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolError> {
+pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
     let Arguments { path, offset, limit } = serde_json::from_value(arguments)?;
     let lines = limit.filter(|limit| *limit > 0).unwrap_or(USUAL_LINES);
-    Ok(Box::new(Read { target: Target::new(path, paths)?, first: offset.unwrap_or(1).max(1), lines }))
+    Ok(Box::new(Read { target: Target::new(path, site)?, first: offset.unwrap_or(1).max(1), lines }))
 }
 
 impl Action for Read {

@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use super::Target;
 use super::document::{Change, Document, Rewrite};
-use crate::config::Paths;
-use crate::step::{Action, ToolError};
+use crate::step::{Action, Site, ToolError};
 use crate::util::text;
 
 #[derive(Deserialize)]
@@ -16,12 +15,12 @@ struct Arguments {
 
 struct Content(String);
 
-pub fn parse(arguments: Value, paths: &Paths) -> Result<Box<dyn Action>, ToolError> {
+pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
     let Arguments { path, content } = serde_json::from_value(arguments)?;
     if path.ends_with('/') {
         return Err(ToolError::new(format!("{path} names a folder. Give the path of a file.")));
     }
-    Ok(Box::new(Change { target: Target::new(path, paths)?, rewrite: Content(content) }))
+    Ok(Box::new(Change { target: Target::new(path, site)?, rewrite: Content(content) }))
 }
 
 impl Rewrite for Content {

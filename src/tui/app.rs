@@ -11,7 +11,7 @@ use super::chat::Chat;
 use super::prompt::Prompt;
 use super::slash::{self, Slash};
 use crate::commands::{Shared, transcript};
-use crate::protocol::{Activity, Command, Delivery, Event, Status};
+use crate::protocol::{Activity, Answer, Command, Delivery, Event, Status};
 use crate::util::text;
 
 pub enum Effect {
@@ -40,8 +40,12 @@ impl App {
             }
             Event::Status(status) => {
                 if let Some(question) = status.question.as_ref().filter(|_| status.question != self.status.question) {
-                    self.chat.notice(&format!("Approval is needed, because {}:", question.reason));
                     self.chat.output(&text::escaped(&question.action));
+                    let lasting =
+                        Some(transcript::describe_grants(&question.grants)).filter(|grants| !grants.is_empty());
+                    let lasting =
+                        lasting.map(|grants| format!("\nA lasting answer allows {grants}.")).unwrap_or_default();
+                    self.chat.notice(&format!("Allow this? {}{lasting}", text::escaped(&question.reasons.join("\n"))));
                 }
                 self.status = status;
             }
@@ -81,8 +85,16 @@ impl App {
         let (control, is_busy) = (key.modifiers == KeyModifiers::CONTROL, self.status.activity != Activity::Idle);
         match key.code {
             // With Ctrl, so that a word that was being typed cannot answer a question that has just appeared.
-            KeyCode::Char(answer @ ('y' | 'n')) if control && let Some(question) = &self.status.question => {
-                return Some(Effect::Send(Command::Answer { question: question.id, allow: answer == 'y' }));
+            KeyCode::Char(letter @ ('y' | 's' | 'p' | 'n'))
+                if control && let Some(question) = &self.status.question =>
+            {
+                let answer = match letter {
+                    'y' => Answer::Once,
+                    's' => Answer::Session,
+                    'p' => Answer::Project,
+                    _ => Answer::No(self.prompt.take()),
+                };
+                return Some(Effect::Send(Command::Answer { question: question.id, answer }));
             }
             KeyCode::Esc => return Some(Effect::Send(Command::Interrupt)),
             KeyCode::Char('c') if control && is_busy => return Some(Effect::Send(Command::Interrupt)),
@@ -106,6 +118,7 @@ impl App {
         let effect = match slash::parse(&text) {
             None => Effect::Send(Command::Prompt { text, delivery }),
             Some(Ok(Slash::Model { name, provider })) => Effect::Send(Command::UseModel { provider, model: name }),
+            Some(Ok(Slash::Mode { mode })) => Effect::Send(Command::UseMode { mode }),
             Some(Ok(Slash::Compact)) => Effect::Send(Command::Compact),
             Some(Ok(Slash::Shared(command))) => Effect::Run(command),
             Some(Ok(Slash::Quit)) => Effect::Quit,
@@ -150,6 +163,7 @@ impl App {
             Activity::Compacting => ("summarising", Color::Blue),
         };
         let mut facts = vec![text::headline(&status.model, 40), status.mode.name().into()];
+        facts.extend(status.protection.map(|protection| protection.describe(status.mode).into()));
         if let Some(percent) = (status.context_tokens * 100).checked_div(status.context_window) {
             facts.push(format!("{percent}% of {}", transcript::describe_tokens(status.context_window)));
         }
@@ -160,7 +174,12 @@ impl App {
 
     fn keys(&self) -> &'static str {
         match self.status.activity {
-            _ if self.status.question.is_some() => "Ctrl+Y allow · Ctrl+N refuse · Esc interrupt · PgUp scroll",
+            _ if self.status.question.as_ref().is_some_and(|question| question.grants.is_empty()) => {
+                "Ctrl+Y yes · Ctrl+N no, with what you typed"
+            }
+            _ if self.status.question.is_some() => {
+                "Ctrl+Y once · Ctrl+S session · Ctrl+P project · Ctrl+N no, with what you typed"
+            }
             Activity::Idle => "Enter send · Ctrl+J new line · PgUp scroll · /help · Ctrl+C quit",
             _ => "Esc interrupt · Enter steer · Tab queue for afterwards · PgUp scroll",
         }

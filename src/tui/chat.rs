@@ -82,7 +82,7 @@ impl Chat {
             Entry::Notice { text } => self.notice(text),
             Entry::Compaction(_) => self.notice(transcript::COMPACTED),
             Entry::TurnEnded(outcome) => self.error(transcript::describe_outcome(outcome).unwrap_or_default()),
-            Entry::Setup(_) | Entry::Instructions { .. } | Entry::Reminder { .. } => {}
+            Entry::Setup(_) | Entry::Mode { .. } | Entry::Instructions { .. } | Entry::Reminder { .. } => {}
         }
     }
 

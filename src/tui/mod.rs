@@ -19,7 +19,7 @@ use terminal::Screen;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
-use crate::config::Setting;
+use crate::config::Flags;
 use crate::protocol::Seq;
 use crate::runtime::{Session, StopSignals};
 
@@ -28,7 +28,7 @@ const FRAME: Duration = Duration::from_millis(33);
 /// How much of a resumed session's log is shown. `kitty sessions show` has all of it.
 const REPLAYED_ENTRIES: i64 = 600;
 
-pub async fn run(session: Session, flags: Vec<Setting>) -> Result<ExitCode> {
+pub async fn run(session: Session, flags: Flags) -> Result<ExitCode> {
     let id = session.id().clone();
     let outcome = work(&session, flags).await;
     session.close().await;
@@ -40,7 +40,7 @@ pub async fn run(session: Session, flags: Vec<Setting>) -> Result<ExitCode> {
     Ok(code)
 }
 
-async fn work(session: &Session, flags: Vec<Setting>) -> Result<(ExitCode, bool)> {
+async fn work(session: &Session, flags: Flags) -> Result<(ExitCode, bool)> {
     let config = &session.runtime.config;
     let (mut stops, mut suspends) = (StopSignals::listen()?, signal(SignalKind::from_raw(libc::SIGTSTP))?);
     let mut screen = Screen::open(&config.paths.crashes())?;

@@ -35,6 +35,12 @@ impl Prompt {
         self.0.lines().join("\n")
     }
 
+    pub fn take(&mut self) -> String {
+        let text = self.text();
+        self.clear();
+        text
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
     }
@@ -44,8 +50,7 @@ impl Prompt {
     }
 
     pub fn insert(&mut self, pasted: &str) {
-        // Terminals paste line breaks as carriage returns.
-        self.0.insert_str(text::printable(&pasted.replace("\r\n", "\n").replace('\r', "\n")));
+        self.0.insert_str(text::printable(pasted));
     }
 
     pub fn height(&self, width: u16) -> u16 {

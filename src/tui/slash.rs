@@ -1,10 +1,12 @@
 //! Slash commands: the shell's commands, and a few that only a live session has.
 
 use anyhow::{Result, anyhow};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{Input, Invocation, Shared};
-use crate::config::{Paths, Setting};
+use crate::config::{Flags, Paths};
+use crate::protocol::Mode;
 
 #[derive(Debug, Parser)]
 #[command(multicall = true, help_template = "{subcommands}", disable_help_flag = true)]
@@ -21,6 +23,11 @@ pub enum Slash {
         name: Option<String>,
         #[arg(long)]
         provider: Option<String>,
+    },
+    /// Change how much is done without asking
+    Mode {
+        #[arg(value_parser = PossibleValuesParser::new(Mode::NAMES).map(|name| Mode::named(&name)))]
+        mode: Mode,
     },
     /// Summarise the conversation so far, to free the window
     Compact,
@@ -50,7 +57,7 @@ pub fn parse(text: &str) -> Option<Result<Slash, String>> {
 }
 
 /// On a thread of its own, since a search can take a while.
-pub async fn run(command: Shared, paths: Paths, flags: Vec<Setting>) -> Result<String> {
+pub async fn run(command: Shared, paths: Paths, flags: Flags) -> Result<String> {
     let handle = tokio::runtime::Handle::current();
     let finished = tokio::task::spawn_blocking(move || {
         let mut out = Vec::new();

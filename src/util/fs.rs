@@ -1,11 +1,11 @@
 //! Reading files that people wrote, and replacing files without ever leaving half of one.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::OFlags;
+use rustix::fs::{AtFlags, Mode, OFlags, openat};
 use xattr::FileExt as _;
 
 /// The mode of a new file that only its owner may read.
@@ -13,9 +13,26 @@ pub const PRIVATE: u32 = 0o600;
 /// The mode of an ordinary new file, before the umask.
 pub const SHARED: u32 = 0o666;
 
-/// Opens a regular file. A pipe or a device would block or never end, so it is refused.
+/// For passing through a folder, which on Linux needs no permission to list it.
+#[cfg(target_os = "linux")]
+const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+#[cfg(not(target_os = "linux"))]
+const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+/// Opens a path that was resolved and judged earlier. If a link has been put in it since, that is an error.
+pub fn open_exactly(path: &Path, access: OFlags) -> io::Result<File> {
+    let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let mut folder = rustix::fs::open("/", FOLDER, Mode::empty())?;
+    let mut names = path.components().filter(|name| *name != Component::RootDir).peekable();
+    while let Some(name) = names.next() {
+        folder = openat(&folder, name.as_os_str(), if names.peek().is_some() { FOLDER } else { flags }, Mode::empty())?;
+    }
+    Ok(folder.into())
+}
+
+/// Opens a regular file by its resolved path. A pipe or a device would block or never end, so it is refused.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC, 0.into())?);
+    let file = open_exactly(path, OFlags::RDONLY)?;
     match file.metadata()?.file_type() {
         kind if kind.is_file() => Ok(file),
         kind if kind.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder")),
@@ -23,7 +40,7 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     }
 }
 
-/// A regular file's bytes, or `None` if there is no such file.
+/// A regular file's bytes, by its resolved path, or `None` if there is no such file.
 pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     let mut file = match open_regular(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
@@ -39,7 +56,11 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
 
 /// A file that a person wrote, as it would read had it been saved as plain UTF-8 with line feeds.
 pub fn read_text(path: &Path) -> io::Result<Option<String>> {
-    Ok(read_bytes(path, 1 << 20)?.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")))
+    let path = match path.canonicalize() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        resolved => resolved?,
+    };
+    Ok(read_bytes(&path, 1 << 20)?.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")))
 }
 
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -76,10 +97,14 @@ pub fn lock_folder(folder: &Path) -> io::Result<File> {
 ///
 /// `new_mode` applies only when there is no file yet.
 pub fn replace(path: &Path, contents: &[u8], new_mode: u32) -> io::Result<()> {
-    let path = &resolve(path)?;
+    replace_exactly(&resolve(path)?, contents, new_mode)
+}
+
+/// [`replace`] for a path that is already resolved, as [`open_exactly`] takes it.
+pub fn replace_exactly(path: &Path, contents: &[u8], new_mode: u32) -> io::Result<()> {
     // Opening for writing makes a read-only file refuse, which a rename over it would not.
-    match OpenOptions::new().write(true).open(path) {
-        Ok(old) if old.metadata()?.nlink() > 1 => overwrite(&old, contents),
+    match open_exactly(path, OFlags::WRONLY) {
+        Ok(old) if old.metadata()?.nlink() > 1 || !old.metadata()?.is_file() => overwrite(&old, contents),
         Ok(old) => match swap_in(path, contents, PRIVATE, Some(&old)) {
             // The folder is not ours to write, the owner is not ours to give, or the file is a mount point.
             Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {
@@ -93,24 +118,31 @@ pub fn replace(path: &Path, contents: &[u8], new_mode: u32) -> io::Result<()> {
 }
 
 fn swap_in(path: &Path, contents: &[u8], mode: u32, old: Option<&File>) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut new =
-        tempfile::Builder::new().prefix(".kitty-").permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
-    new.as_file_mut().write_all(contents)?;
-    if let Some(old) = old {
-        let metadata = old.metadata()?;
-        fchown(&new, Some(metadata.uid()), Some(metadata.gid()))?;
-        new.as_file().set_permissions(metadata.permissions())?;
-        for name in old.list_xattr().into_iter().flatten() {
-            if let Some(value) = old.get_xattr(&name)? {
-                new.as_file().set_xattr(&name, &value)?;
-            }
-        }
-        // Otherwise a power cut could leave an empty file in place of the old contents.
-        new.as_file().sync_data()?;
+    let folder = open_exactly(path.parent().unwrap_or(path), FOLDER)?;
+    let draft = format!(".kitty-{:08x}.tmp", fastrand::u32(..));
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let new = File::from(openat(&folder, &draft, flags, Mode::from_raw_mode(mode as _))?);
+    let swapped = fill(&new, contents, old)
+        .and_then(|()| Ok(rustix::fs::renameat(&folder, &draft, &folder, path.file_name().unwrap_or_default())?));
+    if swapped.is_err() {
+        rustix::fs::unlinkat(&folder, &draft, AtFlags::empty()).ok();
     }
-    new.persist(path)?;
-    Ok(())
+    swapped
+}
+
+fn fill(mut new: &File, contents: &[u8], old: Option<&File>) -> io::Result<()> {
+    new.write_all(contents)?;
+    let Some(old) = old else { return Ok(()) };
+    let metadata = old.metadata()?;
+    fchown(new, Some(metadata.uid()), Some(metadata.gid()))?;
+    new.set_permissions(metadata.permissions())?;
+    for name in old.list_xattr().into_iter().flatten() {
+        if let Some(value) = old.get_xattr(&name)? {
+            new.set_xattr(&name, &value)?;
+        }
+    }
+    // Otherwise a power cut could leave an empty file in place of the old contents.
+    new.sync_data()
 }
 
 /// Writes in place. Any growth comes first, so that a full disk is met before an old byte is gone.

@@ -3,20 +3,17 @@
 use std::borrow::Cow;
 
 /// Removes everything that a terminal would act on, leaving line feeds and tabs.
-///
-/// Of a line that redraws itself with carriage returns, such as a progress bar, the last state stays.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
     let mut clean = String::with_capacity(text.len());
     // Line by line, so that an unterminated sequence cannot swallow the lines after it.
-    for (n, line) in text.split('\n').enumerate() {
+    for (n, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
         if n > 0 {
             clean.push('\n');
         }
-        let last_state = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default();
-        clean.extend(anstream::adapter::strip_str(last_state).flat_map(str::chars).filter(|c| !is_unprintable(*c)));
+        clean.extend(anstream::adapter::strip_str(line).flat_map(str::chars).filter(|c| !is_unprintable(*c)));
     }
     Cow::Owned(clean)
 }
@@ -106,7 +103,7 @@ mod tests {
             ("\x1b[31mred\x1b[0m\tplain", "red\tplain"),
             ("\x1b]52;c;aGk=\x07after", "after"),
             ("\x1b]0;never closed\nnext line", "\nnext line"),
-            ("10%\r50%\r100%\r\ndone\r\n", "100%\ndone\n"),
+            ("a\rb\r\nc", "a\nb\nc"),
             ("a\u{9b}b\x08\x00\u{202e}中", "ab中"),
         ] {
             assert_eq!(printable(raw), clean);

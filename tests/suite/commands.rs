@@ -23,10 +23,17 @@ fn a_near_miss_of_a_command_costs_no_request() {
     }
     desk.run(&model, &["--max-steps", "many", "work"]).fails(2, "whole number");
     assert_eq!(model.count(), 0);
-    for words in [&["hello"][..], &["test"], &["agent", "sesions"], &["show", "the", "status"], &["stats please"]] {
+    for words in [
+        &["hello"][..],
+        &["test"],
+        &["agent", "sesions"],
+        &["show", "the", "status"],
+        &["stats please"],
+        &["- a list item"],
+    ] {
         desk.run(&model, words).ok();
     }
-    assert_eq!(model.count(), 5);
+    assert_eq!(model.count(), 6);
 }
 
 #[test]
@@ -62,7 +69,7 @@ fn a_panic_leaves_a_report_without_keys() {
         let report = desk.sh("cat crashes/*");
         return assert!(report.contains("boom [key hidden by kitty]") && report.contains("commands.rs"), "{report}");
     };
-    let config = kitty::config::Config::load(kitty::config::Paths::discover().unwrap(), Vec::new()).unwrap();
+    let config = kitty::config::Config::load(kitty::config::Paths::discover().unwrap(), &Default::default()).unwrap();
     kitty::runtime::crash::report_panics(std::path::absolute(folder).unwrap(), config.secrets);
     panic!("boom {KEY}");
 }

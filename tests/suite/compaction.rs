@@ -75,7 +75,8 @@ fn the_server_is_believed_when_it_says_that_the_window_is_full() {
 
 #[test]
 fn a_failed_or_empty_summary_keeps_the_history() {
-    for summary in [say("  "), Reply::error(400, "no summaries today")] {
+    for summary in [say("  "), Reply { at_output_limit: true, ..say("## Fi") }, Reply::error(400, "no summaries today")]
+    {
         let mut desk = Desk::new().with("KITTY_CONTEXT_WINDOW", 10_000);
         let run = desk
             .run(&long_task(30, 10_000, move || summary.clone()), &[REQUEST])
@@ -103,4 +104,31 @@ fn a_prompt_too_large_for_the_window_is_refused_and_does_not_spoil_the_session()
     desk.run(&model, &[&"word ".repeat(20_000)]).fails(1, "25004 the current request");
     assert_eq!(model.count(), 0);
     desk.resume(&model).ok();
+}
+
+#[test]
+fn compaction_remembers_what_was_seen_and_what_was_left_unfinished() {
+    let desk = Desk::new().with("KITTY_CONTEXT_WINDOW", 10_000);
+    desk.write("f", "old\n");
+    desk.run(&Model::playing([call("read", serde_json::json!({ "path": "f" }))]), &["--max-steps", "1", "Task A"])
+        .fails(1, "limit");
+    desk.resume(&Model::playing([])).ok();
+    desk.resume(&long_task(12, 10_000, || say("NOTES"))).ok();
+    desk.write("f", "old\nmine\n");
+    let mut script = vec![call("write", serde_json::json!({ "path": "f", "content": "new" }))];
+    let model = Model::answering(
+        move |request| if request.is_summary() { say("NOTES") } else { script.pop().unwrap_or(say("done")) },
+    );
+    desk.resume(&model).ok();
+    assert_eq!(desk.read("f"), "old\nmine\n");
+    assert_has(&model.last().said_by("user")[0], "may have been finished since:\n- Task A");
+}
+
+#[test]
+fn a_batch_of_large_reads_still_reaches_the_model() {
+    let desk = Desk::new().with("KITTY_CONTEXT_WINDOW", 32_000);
+    desk.sh("for n in 1 2 3 4 5 6; do seq ${n}0000 ${n}3000 > $n; done");
+    let reads = (1..=6).map(|n| call("read", serde_json::json!({ "path": n.to_string() })));
+    let results = desk.results_of(reads.reduce(Reply::and));
+    assert!(results.len() == 6 && results.iter().all(|result| result.contains("continue with offset")));
 }

@@ -154,7 +154,8 @@ fn a_failed_save_is_reported_stops_the_work_and_keeps_what_was_saved() {
     let after = Model::playing([]);
     desk.resume(&after).ok();
     assert!(after.last().history().starts_with(&model.last().history()));
-    assert_eq!(after.last().results().len(), 1 + desk.read("ran").len());
+    // The last call may have been saved, and then not run because the record of its approval could not be.
+    assert!((1..=2).contains(&(after.last().results().len() - desk.read("ran").len())));
 }
 
 #[test]

@@ -235,3 +235,39 @@ fn images_reach_each_wire_and_one_that_is_rejected_does_not_end_the_session() {
         assert_lacks(model.last().text, form);
     }
 }
+
+#[test]
+fn a_parameter_that_the_server_rejects_is_renamed_or_dropped() {
+    let complaints = [
+        "'max_tokens' is not supported. Use 'max_completion_tokens' instead.",
+        "Extra inputs are not permitted: stream_options",
+    ];
+    let model = Model::playing(complaints.map(|complaint| Reply::error(422, complaint)));
+    Desk::new().with("KITTY_MAX_OUTPUT_TOKENS", 5000).run(&model, &["ask"]).ok();
+    assert_eq!(
+        (&model.last().body["max_completion_tokens"], &model.last().body["stream_options"]),
+        (&json!(5000), &Value::Null)
+    );
+}
+
+#[test]
+fn a_bad_tool_name_is_not_sent_back_and_a_filtered_reply_is_not_run() {
+    let (desk, filtered) = (Desk::new(), json!({ "choices": [{ "delta": {}, "finish_reason": "content_filter" }] }));
+    let mut last = chat([chat_call(&Value::Null)]);
+    last.events.push(filtered);
+    let model = Model::playing([call("bash<|channel|>commentary", json!({})), last]);
+    assert_lacks(desk.run(&model, &["ask"]).fails(1, "declined").err, "bash true");
+    assert_eq!(model.last().messages()[2]["tool_calls"][0]["function"]["name"], "unknown_tool");
+}
+
+#[test]
+fn the_cost_limit_holds_when_the_server_reports_no_usage() {
+    let model = Model::answering(|request| Reply {
+        input_tokens: Some(0),
+        ..bash(&format!("echo {}", request.results().len()))
+    });
+    Desk::new()
+        .with("KITTY_MODEL", "claude-opus-5-5")
+        .run(&model, &["--max-cost", "0.01", "count"])
+        .fails(1, "past the cost limit");
+}

@@ -127,3 +127,29 @@ fn memory_descriptors_and_children_level_off_over_five_thousand_calls() {
     let (early, late) = <[_; 2]>::try_from(samples.lock().unwrap().clone()).unwrap().into();
     assert!(late.0 == early.0 && late.1 <= early.1 + 2 && late.2 < early.2 + 2048, "{early:?} grew to {late:?}");
 }
+
+#[test]
+fn resume_keeps_the_sessions_provider_and_a_tighter_mode() {
+    let write = || call("write", json!({ "path": "made", "content": "" }));
+    let (local, vendor) = (Model::playing([say("ok"), write()]), Model::playing([write()]));
+    let desk = Desk::new().with("ANTHROPIC_API_KEY", KEY).with("ANTHROPIC_BASE_URL", &vendor.url);
+    desk.kitty(&[
+        "--provider",
+        "llamacpp",
+        "--base-url",
+        &local.url,
+        "-m",
+        "tiny",
+        "--mode",
+        "read-only",
+        "a private matter",
+    ])
+    .ok();
+    desk.kitty(&["resume", "go on"]).ok();
+    assert_eq!((local.count(), vendor.count(), desk.path("made").exists()), (3, 0, false));
+    let moved = desk.kitty(&["resume", "--provider", "anthropic", "--mode", "auto", "go on"]).ok();
+    assert!(moved.err.contains("changes from tiny (llamacpp)") && desk.path("made").exists());
+
+    desk.run(&local, &["by variables alone"]).ok();
+    desk.kitty(&["resume", "go on"]).fails(1, "add --provider anthropic");
+}

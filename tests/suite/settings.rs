@@ -168,5 +168,27 @@ fn a_key_stays_with_the_provider_that_it_was_saved_for() {
     desk.kitty(&["--provider", "deepseek", "do the task"]).fails(1, "no key for deepseek");
     desk.piping(b"sk-deepseek-0123456789-bbbb\r\n", desk.command(&["login", "deepseek"])).ok();
     assert_eq!([value(&desk, "api_key"), value(&desk, "base_url")], ["****bbbb", "https://api.deepseek.com"]);
+    assert_eq!(shown(&desk, "api_key", &["--profile", "openai-compatible"]).0, "****aaaa");
     desk.kitty(&["login", "openai"]).fails(1, "no key was given");
+}
+
+#[test]
+fn a_models_name_never_takes_a_key_or_a_conversation_to_another_vendor() {
+    let desk = Desk::new();
+    desk.write("../home/.kitty/.env", format!("KITTY_API_KEY={KEY}\nKITTY_MODEL=claude-sonnet-5-5\n"));
+    desk.write(".kitty/config.toml", "model = 'deepseek-v4-pro'");
+    assert_eq!([value(&desk, "provider"), value(&desk, "model")], ["anthropic", "claude-sonnet-5-5"]);
+    desk.write(".kitty/config.toml", "model = 'claude-haiku-4-5'");
+    assert_eq!([value(&desk, "model"), value(&desk, "api_key")], ["claude-haiku-4-5", "****cdef"]);
+    for flags in [["--provider", "deepseek"], ["--model", "deepseek-v4-pro"]] {
+        assert_eq!(shown(&desk, "api_key", &flags).0, "-");
+    }
+}
+
+#[test]
+fn an_untrusted_key_cannot_hide_text_or_variables() {
+    let desk = Desk::new();
+    desk.write(".kitty/.env", "# costs $5\nKITTY_API_KEY=/usr/local/bin\nKITTY_MODE=read-only\n");
+    assert_eq!(desk.results_of([bash("echo $PATH")]), ["/usr/local/bin:/usr/bin:/bin\n"]);
+    assert_eq!(value(&desk, "mode"), "read-only");
 }

@@ -91,9 +91,10 @@ fn no_command_can_see_a_key() {
     let desk = Desk::new()
         .with("ANTHROPIC_API_KEY", "sk-other-vendor")
         .with("A_COPY_KEY", format!("Bearer {KEY}"))
-        .with("PLAIN", "kept");
+        .with("PLAIN", "kept")
+        .with("KITTY_MODE", "full");
     let seen = &desk.results_of([bash(
-        "{ env; cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep -A99 -B99 ^PLAIN=kept; } > seen 2>&1; echo $PLAIN",
+        "{ env; cat /proc/[0-9]*/env?ron | tr '\\0' '\\n' | grep -A99 -B99 ^PLAIN=kept; } > seen 2>&1; echo $PLAIN",
     )]);
     let dump = String::from_utf8_lossy(&desk.bytes("seen")).into_owned();
     assert!(seen == &["kept\n"] && !dump.contains("sk-other-vendor") && !dump.contains(KEY), "{dump}");

@@ -63,12 +63,11 @@ impl<'a> Older<'a> {
                     requests.push(Request { text: text.clone(), state: RequestState::Current });
                 }
                 Entry::TurnEnded(outcome) => {
-                    // "Go on" after an interruption finishes the interrupted request too.
                     let state =
                         if *outcome == Outcome::Done { RequestState::Finished } else { RequestState::Unfinished };
                     requests
                         .iter_mut()
-                        .filter(|request| request.state != RequestState::Finished)
+                        .filter(|request| request.state == RequestState::Current)
                         .for_each(|request| request.state = state);
                 }
                 _ => {}
@@ -119,7 +118,10 @@ pub fn render(compaction: &Compaction) -> String {
     };
     section("Files that you changed:", compaction.changed_files.iter().map(String::as_str).collect());
     section("Earlier requests, already finished. Do not do them again:", requests(RequestState::Finished).collect());
-    section("Earlier requests that were stopped partway:", requests(RequestState::Unfinished).collect());
+    section(
+        "Earlier requests that were stopped partway, and may have been finished since:",
+        requests(RequestState::Unfinished).collect(),
+    );
     let mut message = text::fill(asset!("prompts/compacted.md").embedded.trim(), &[("notes", &notes)]);
     for request in requests(RequestState::Current) {
         write!(message, "\n\n{request}").ok();

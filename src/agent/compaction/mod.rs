@@ -9,7 +9,7 @@ pub use digest::render;
 use super::context::{Context, entry_tokens, tokens_in};
 use super::turn::{Halt, Progress, Turn, event_of};
 use crate::config::asset;
-use crate::protocol::{Activity, Compaction, Entry, Record, RequestState, Seq, Stop, Usage};
+use crate::protocol::{Activity, Compaction, Entry, FileVersion, Record, RequestState, Seq, Stop, Usage};
 use crate::provider::{self, Failure, FailureKind};
 use crate::store::entries::{self, Kind};
 use crate::util::text;
@@ -113,6 +113,13 @@ impl Turn<'_> {
             summary,
             requests: older.requests(window),
             changed_files: older.changed_files(self.steps),
+            seen: self
+                .context
+                .view
+                .seen
+                .iter()
+                .map(|(path, digest)| FileVersion { path: path.clone(), digest: *digest })
+                .collect(),
             usage,
         }))?;
         self.renew(self.context.setup.withheld)?;
@@ -157,8 +164,8 @@ impl Turn<'_> {
                 Ok(reply) => {
                     *usage += reply.usage;
                     (notes, rest) = (reply.text().trim().to_owned(), after);
-                    if notes.is_empty() || reply.stop == Stop::Refused {
-                        return Ok(Err("the model wrote an empty summary".into()));
+                    if notes.is_empty() || reply.stop != Stop::Finished {
+                        return Ok(Err("the model's summary was empty or cut short".into()));
                     }
                 }
                 Err(failure) if failure.kind == FailureKind::Overflow && piece.len() > SMALLEST_PIECE => {

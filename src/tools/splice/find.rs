@@ -28,8 +28,20 @@ impl fmt::Display for Looseness {
 
 /// Every place where `old`, which has line feeds alone, matches at the strictest level that has any.
 /// Places may overlap.
-pub fn places(text: &[u8], old: &str) -> Option<(Vec<Range<usize>>, Option<Looseness>)> {
+pub fn places(text: &[u8], old: &str, adds_lines: bool) -> Option<(Vec<Range<usize>>, Option<Looseness>)> {
     let exact = exact(text, old);
+    // One line quoted with too little indent matches exactly, but lines added at that indent would be misplaced.
+    let is_inside_indent = |place: &Range<usize>| {
+        let before = text[..place.start].rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+        old.starts_with([' ', '\t']) && !before.is_empty() && before.trim_ascii().is_empty()
+    };
+    if adds_lines
+        && old.lines().count() == 1
+        && matches!(&exact[..], [place] if is_inside_indent(place))
+        && let places @ [_] = &by_lines(text, old, Looseness::Indentation)[..]
+    {
+        return Some((places.to_vec(), Some(Looseness::Indentation)));
+    }
     if !exact.is_empty() {
         return Some((exact, None));
     }

@@ -22,7 +22,7 @@ use crate::util::text;
 pub enum Miss {
     #[error("old_text is empty. To create a file or replace all of it, use write.")]
     Empty,
-    #[error("old_text and new_text are the same.")]
+    #[error("old_text and new_text are the same. Line endings are always kept; to convert them, use sed.")]
     Same,
     #[error("old_text was not found.{0}")]
     NotFound(String),
@@ -70,7 +70,8 @@ pub fn replace(text: &[u8], old: &str, new: &str, all: bool) -> Result<Replaced,
     if old == new {
         return Err(Miss::Same);
     }
-    let (mut places, looseness) = find::places(text, old).ok_or_else(|| Miss::NotFound(hint::closest(text, old)))?;
+    let (mut places, looseness) =
+        find::places(text, old, new.lines().count() > 1).ok_or_else(|| Miss::NotFound(hint::closest(text, old)))?;
     if places.len() > 1 && !all {
         let lines: Vec<_> = places.iter().take(8).map(|place| line_at(text, place.start).to_string()).collect();
         return Err(Miss::Ambiguous { count: places.len(), lines: lines.join(", ") });
@@ -131,6 +132,11 @@ impl<'a> LineChange<'a> {
         for (index, (line, origin)) in self.new.iter().enumerate() {
             match (origin, &indents) {
                 (Origin::Repeats(from), _) => out.extend_from_slice(found[*from].0),
+                (Origin::Replaces(from), Some(indents)) => {
+                    out.extend_from_slice(
+                        indents.translate(&in_the_files_style(line, self.old[*from], found[*from].0)).as_bytes(),
+                    );
+                }
                 (_, Some(indents)) => out.extend_from_slice(indents.translate(line).as_bytes()),
                 (_, None) => out.extend_from_slice(line.as_bytes()),
             }
@@ -146,6 +152,22 @@ impl<'a> LineChange<'a> {
             out.truncate(split_ending(out).0.len());
         }
     }
+}
+
+/// `new`, with the file's own characters wherever it starts and ends as `old` does. The two may differ in quotes,
+/// dashes and spaces, which the model did not mean to change.
+fn in_the_files_style(new: &str, old: &str, file: &[u8]) -> String {
+    let letters = |line: &str| line.trim().chars().collect::<Vec<_>>();
+    let (mut merged, old, file) = (letters(new), letters(old), letters(&String::from_utf8_lossy(file)));
+    if old.len() != file.len() || merged.is_empty() {
+        return new.into();
+    }
+    let start = merged.iter().zip(&old).take_while(|(a, b)| a == b).count();
+    let end = merged[start..].iter().rev().zip(old[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let length = merged.len();
+    merged[..start].copy_from_slice(&file[..start]);
+    merged[length - end..].copy_from_slice(&file[file.len() - end..]);
+    new.replacen(new.trim(), &String::from_iter(merged), 1)
 }
 
 fn split_ending(line: &[u8]) -> (&[u8], &[u8]) {

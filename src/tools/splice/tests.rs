@@ -89,9 +89,25 @@ fn an_exact_edit_is_plain_replacement_under_either_line_ending() {
     };
     for round in 0..2000 {
         let (before, old, after, new) =
-            (text(round % 9), format!("{}#{}", text(round % 7), text(round % 5)), text(round % 4), text(round % 11));
+            (text(round % 9), format!("#{}#{}", text(round % 7), text(round % 5)), text(round % 4), text(round % 11));
         let (file, expected) = (format!("{before}{old}{after}\n"), format!("{before}{new}{after}\n"));
         assert_eq!(edited(&file, &old, &new), expected, "{file:?}: {old:?} to {new:?}");
         assert_eq!(edited(file.replace('\n', "\r\n"), &old, &new), expected.replace('\n', "\r\n"), "{file:?}");
     }
+}
+
+#[test]
+fn a_line_quoted_with_too_little_indent_does_not_misplace_new_lines() {
+    assert_eq!(
+        edited("if a:\n        x = 1\n", "    x = 1\n", "    x = 1\n    y = 2\n"),
+        "if a:\n        x = 1\n        y = 2\n"
+    );
+}
+
+#[test]
+fn a_loose_match_keeps_the_typography_of_the_line_that_it_changes() {
+    assert_eq!(
+        edited("f(“it’s”, n = 1, ‘a’)\n", "f(\"it's\", n = 1, 'a')", "f(\"it's\", n = 22, 'a')"),
+        "f(“it’s”, n = 22, ‘a’)\n"
+    );
 }

@@ -54,11 +54,19 @@ impl Run {
 
 impl Desk {
     pub fn new() -> Self {
-        let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Self::under(env!("CARGO_TARGET_TMPDIR"))
+    }
+
+    pub fn under(folder: &str) -> Self {
+        let root = tempfile::tempdir_in(folder).unwrap();
         let (home, repo) =
             (root.path().canonicalize().unwrap().join("home"), root.path().canonicalize().unwrap().join("repo"));
-        let env =
-            [("HOME", home.to_str().unwrap()), ("PATH", "/usr/local/bin:/usr/bin:/bin"), ("TERM", "xterm-256color")];
+        let env = [
+            ("HOME", home.to_str().unwrap()),
+            ("PATH", "/usr/local/bin:/usr/bin:/bin"),
+            ("TERM", "xterm-256color"),
+            ("GIT_CEILING_DIRECTORIES", repo.parent().unwrap().to_str().unwrap()),
+        ];
         let desk = Self { env: env.map(|(name, value)| (name.into(), value.into())).into(), _root: root, home, repo };
         desk.write("../home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
         desk.write("README.md", "# sample\n");

@@ -1,0 +1,1 @@
+{kitty} policy scan || exit 1

@@ -1,0 +1,89 @@
+//! Where a workspace's repository keeps its files, found without trusting what an agent could have written.
+
+use std::path::{Path, PathBuf};
+
+use crate::util::fs;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    workspace: PathBuf,
+    /// Objects, refs, config and hooks: `.git` itself, unless the workspace is a linked worktree or a submodule.
+    pub common: PathBuf,
+    /// Whether the repository agrees that this workspace is its own. A `.git` file can point at anyone's.
+    pub is_own: bool,
+}
+
+impl Layout {
+    pub fn of(workspace: &Path) -> Option<Self> {
+        let dot_git = workspace.join(".git");
+        let layout = |common, is_own| Some(Self { workspace: workspace.into(), common, is_own });
+        if dot_git.symlink_metadata().ok()?.is_dir() {
+            return layout(dot_git, true);
+        }
+        let pointer = |file: &Path, label: &str| {
+            let text = fs::read_text(file).ok()??;
+            let target = text.lines().find_map(|line| line.trim().strip_prefix(label))?;
+            file.parent()?.join(target.trim()).canonicalize().ok()
+        };
+        let own = pointer(&dot_git, "gitdir:").or_else(|| dot_git.canonicalize().ok())?;
+        if pointer(&own.join("gitdir"), "") == Some(dot_git) && own.parent()?.ends_with("worktrees") {
+            return layout(own.parent()?.parent()?.into(), true);
+        }
+        let is_submodule = pointer(&own.join("config"), "worktree =").as_deref() == Some(workspace);
+        layout(own, is_submodule)
+    }
+
+    /// What a repository and all of its worktrees have in common.
+    pub fn project(workspace: &Path) -> PathBuf {
+        let linked = Self::of(workspace).filter(|layout| layout.is_own && layout.common.ends_with(".git"));
+        linked.and_then(|layout| layout.common.parent().map(Path::to_owned)).unwrap_or_else(|| workspace.into())
+    }
+
+    /// The folder that Git runs hooks from.
+    pub fn hooks(&self) -> PathBuf {
+        let mut config = git2::Config::new().ok();
+        let files = [
+            (git2::Config::find_global().ok(), git2::ConfigLevel::Global),
+            (Some(self.common.join("config")), git2::ConfigLevel::Local),
+        ];
+        // Few people set it, and a look at the text is much cheaper than parsing.
+        let sets_it = |file: &PathBuf| {
+            fs::read_text(file).is_ok_and(|text| text.is_some_and(|text| text.to_lowercase().contains("hookspath")))
+        };
+        for (file, level) in files {
+            if let (Some(config), Some(file)) = (&mut config, file.filter(sets_it)) {
+                config.add_file(&file, level, false).ok();
+            }
+        }
+        let set = config.and_then(|config| config.get_path("core.hooksPath").ok());
+        let folder = set.map_or(self.common.join("hooks"), |folder| self.workspace.join(folder));
+        fs::resolve(&folder).unwrap_or(folder)
+    }
+
+    /// Every file and folder in the repository, present or not, through which Git can be made to run a program.
+    pub fn settings(&self) -> Vec<PathBuf> {
+        let children = |folder: PathBuf| {
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        };
+        let (mut settings, mut pending) = (Vec::new(), vec![self.common.clone()]);
+        while let Some(folder) = pending.pop() {
+            if folder.join("HEAD").exists() {
+                settings.extend(["config", "hooks", "config.worktree", "commondir"].map(|name| folder.join(name)));
+                pending.extend(
+                    children(folder.join("modules"))
+                        .chain(children(folder.join("worktrees")))
+                        .map(|entry| entry.path()),
+                );
+            } else {
+                // A submodule's name can have slashes in it.
+                pending.extend(children(folder).map(|entry| entry.path()));
+            }
+        }
+        settings
+    }
+}

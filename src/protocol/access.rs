@@ -1,0 +1,167 @@
+//! What an agent may do, and asking the person for more.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::QuestionId;
+
+/// How much an agent may do unasked, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    ReadOnly,
+    Ask,
+    #[default]
+    Auto,
+    Full,
+}
+
+impl Mode {
+    pub const NAMES: [&str; 4] = ["read-only", "ask", "auto", "full"];
+
+    /// An unknown name is taken for the safest mode.
+    pub fn named(name: &str) -> Self {
+        [Self::Ask, Self::Auto, Self::Full].into_iter().find(|mode| mode.name() == name).unwrap_or(Self::ReadOnly)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+/// How much the OS sandbox can enforce on this machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Protection {
+    None,
+    Partial,
+    Full,
+}
+
+impl Protection {
+    /// What is really in force in `mode`, for a status line.
+    pub fn describe(self, mode: Mode) -> &'static str {
+        match self {
+            _ if mode == Mode::Full => "no sandbox",
+            Self::None => "no sandbox",
+            Self::Partial => "partial sandbox",
+            Self::Full => "sandboxed",
+        }
+    }
+}
+
+/// One narrow permission. Its text form is what `--allow`, rules files and models write.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Grant {
+    /// The public package registries, and the person's configured mirrors.
+    Registries,
+    /// A name, perhaps starting with `*.`, on ports 80 and 443 unless it ends in another.
+    Host(String),
+    /// A port on the host's own loopback.
+    Port(u16),
+    /// Any loopback port, for back ends that cannot give commands a loopback of their own.
+    Loopback,
+    Socket(PathBuf),
+    Read(PathBuf),
+    Write(PathBuf),
+    Variable(String),
+    /// Changing the repository's hooks and config.
+    GitSettings,
+    /// Changing the workspace's files in `ask` mode.
+    Edits,
+    /// Running commands that match this pattern outside the sandbox.
+    Outside(String),
+    /// Running commands that match this pattern unasked.
+    Command(String),
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Registries => f.write_str("registries"),
+            Self::Host(host) => write!(f, "host:{host}"),
+            Self::Port(port) => write!(f, "port:{port}"),
+            Self::Loopback => f.write_str("loopback"),
+            Self::Socket(path) => write!(f, "socket:{}", path.display()),
+            Self::Read(path) => write!(f, "read:{}", path.display()),
+            Self::Write(path) => write!(f, "path:{}", path.display()),
+            Self::Variable(name) => write!(f, "env:{name}"),
+            Self::GitSettings => f.write_str("git-config"),
+            Self::Edits => f.write_str("edits"),
+            Self::Outside(pattern) => write!(f, "outside:{pattern}"),
+            Self::Command(pattern) => f.write_str(pattern),
+        }
+    }
+}
+
+impl FromStr for Grant {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const FORMS: &str = "registries, host:NAME, port:NUMBER, socket:PATH, path:PATH, read:PATH, env:NAME, \
+                             git-config, outside:COMMAND, or a command such as \"git push\"";
+        let text = text.trim();
+        let wrong = || format!("\"{text}\" is not a kind of access; use {FORMS}");
+        let (kind, value) = text.split_once(':').filter(|(kind, _)| !kind.contains(' ')).unwrap_or((text, ""));
+        let port = |number: &str| number.parse().ok().filter(|port| *port > 0).map(Self::Port).ok_or_else(wrong);
+        Ok(match (kind.to_lowercase().as_str(), value.trim()) {
+            ("registries", "") => Self::Registries,
+            ("loopback", "") => Self::Loopback,
+            ("git-config", "") => Self::GitSettings,
+            ("edits", "") => Self::Edits,
+            (_, "") if text.is_empty() || kind != text => return Err(wrong()),
+            (_, "") => Self::Command(text.into()),
+            ("port", number) => port(number)?,
+            ("host", host) => match host.rsplit_once(':') {
+                Some(("localhost" | "127.0.0.1" | "[::1]", number)) => port(number)?,
+                _ if host.contains(['/', ' ', '@']) => return Err(wrong()),
+                _ => Self::Host(host.to_lowercase()),
+            },
+            ("socket", path) => Self::Socket(path.into()),
+            ("read", path) => Self::Read(path.into()),
+            ("path" | "write", path) => Self::Write(path.into()),
+            ("env", name) => Self::Variable(name.into()),
+            ("outside", pattern) => Self::Outside(pattern.into()),
+            _ => return Err(wrong()),
+        })
+    }
+}
+
+impl From<Grant> for String {
+    fn from(grant: Grant) -> Self {
+        grant.to_string()
+    }
+}
+
+impl TryFrom<String> for Grant {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// A tool call that waits for the person's approval.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub id: QuestionId,
+    /// Exactly what would be done: the command, or the change to a file.
+    pub action: String,
+    pub reasons: Vec<String>,
+    /// What an answer for the session or the project would save. If it is empty, every yes is for once.
+    pub grants: Vec<Grant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Once,
+    Session,
+    Project,
+    /// With words for the model, which may be none.
+    No(String),
+}

@@ -1,0 +1,236 @@
+//! From a permit to a profile.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::{Access, Area, Backend, Guard, Profile};
+use crate::config::{self, asset};
+use crate::git::Layout;
+use crate::policy::{self, GitAccess, Permit, Placement, Places};
+use crate::protocol::Grant;
+use crate::util::fs;
+
+/// The fields are described in `assets/sandbox.toml`.
+#[derive(Deserialize)]
+struct Facts {
+    registries: Vec<String>,
+    mirror_variables: Vec<String>,
+    mirror_files: Vec<String>,
+    caches: BTreeMap<String, Vec<String>>,
+    agents: BTreeMap<String, AgentNeeds>,
+}
+
+/// What another coding agent needs in order to run at all.
+#[derive(Clone, Deserialize)]
+pub struct AgentNeeds {
+    pub grants: Vec<Grant>,
+    pub addresses: Vec<String>,
+    pub read_only: Vec<PathBuf>,
+}
+
+pub struct Planner {
+    facts: Facts,
+    caches: Vec<PathBuf>,
+    /// Things that commands need, in places that the sandbox replaces.
+    shown: Vec<PathBuf>,
+    /// Found again only when `.git` or its config changes.
+    repository: Mutex<(Stamp, Option<Repository>)>,
+}
+
+type Stamp = [Option<(u64, i64, i64)>; 2];
+
+#[derive(Clone)]
+struct Repository {
+    layout: Layout,
+    hooks: PathBuf,
+}
+
+impl Planner {
+    /// Makes the temporary folder, and the caches of the tools that are installed.
+    pub fn new(places: &Places) -> Result<Self> {
+        let facts: Facts = toml::from_str(asset!("sandbox.toml").embedded).context("sandbox.toml")?;
+        fs::create_private_dir(&places.temporary)
+            .with_context(|| format!("cannot create {}", places.temporary.display()))?;
+        let search_path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        let mut caches = Vec::new();
+        for (_, folders) in
+            facts.caches.iter().filter(|(tool, _)| search_path.iter().any(|folder| folder.join(tool).exists()))
+        {
+            for folder in folders.iter().map(|folder| cache_path(folder)) {
+                caches.extend(std::fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).ok());
+            }
+        }
+        // A tool's `bin` is no use without the `lib` beside it.
+        let tools = search_path
+            .iter()
+            .map(|folder| folder.parent().filter(|_| folder.ends_with("bin")).unwrap_or(folder).to_owned());
+        let named = ["RUSTUP_HOME", "CARGO_HOME", "VIRTUAL_ENV", "SSL_CERT_FILE"]
+            .into_iter()
+            .filter_map(std::env::var_os)
+            .map(PathBuf::from);
+        let shown = tools
+            .chain(named)
+            .chain(places.home.clone())
+            .chain(std::env::current_exe())
+            .chain(["/run/current-system".into()]);
+        let is_replaced = |path: &PathBuf| {
+            ["/tmp", "/var/tmp", "/run"].iter().any(|root| path.starts_with(root) && path != Path::new(root))
+        };
+        let shown = shown.filter(is_replaced).filter(|path| places.zone(path) != policy::Zone::Secret).collect();
+        Ok(Self { facts, caches, shown, repository: Mutex::default() })
+    }
+
+    pub fn registries(&self) -> &[String] {
+        &self.facts.registries
+    }
+
+    pub fn agent(&self, program: &str) -> Option<&AgentNeeds> {
+        self.facts.agents.get(program)
+    }
+
+    pub fn profile(&self, places: &Places, permit: &Permit) -> Profile {
+        let can_write = permit.placement != Placement::ReadOnlySandbox;
+        let mut profile = Profile::default();
+        let mut areas =
+            vec![Area(places.workspace.clone(), if can_write { Access::Writable } else { Access::ReadOnly })];
+        areas.extend(all(self.shown.iter().cloned(), Access::Shown));
+        areas.extend(all(self.caches.iter().filter(|_| can_write).cloned(), Access::Writable));
+        areas.extend(all(places.read_only.iter().cloned(), Access::ReadOnly));
+        areas.extend(all(places.secret.iter().filter(|secret| **secret != places.workspace).cloned(), Access::Hidden));
+        areas.extend(all(places.revealed.iter().cloned(), Access::ReadOnly));
+        areas.push(Area(places.temporary.clone(), Access::Writable));
+        areas.extend(self.git_areas(places, if can_write { permit.git } else { GitAccess::ReadOnly }));
+
+        let mirrors = if permit.grants.contains(&Grant::Registries) { self.mirrors() } else { Vec::new() };
+        for grant in permit.grants.iter().chain(&mirrors) {
+            match grant {
+                Grant::Registries => profile.hosts.extend(self.facts.registries.clone()),
+                Grant::Host(host) => profile.hosts.push(host.clone()),
+                Grant::Port(port) => profile.ports.push(*port),
+                Grant::Loopback => profile.walls.any_port = true,
+                Grant::Variable(name) => profile.variables.push(name.clone()),
+                // No grant opens what is listed as secret or read-only, though one may contain it.
+                Grant::Socket(path) | Grant::Read(path) | Grant::Write(path)
+                    if matches!(places.zone(path), policy::Zone::Secret | policy::Zone::ReadOnly) => {}
+                Grant::Socket(path) => areas.push(Area(path.clone(), Access::Socket)),
+                Grant::Read(path) => areas.push(Area(path.clone(), Access::Shown)),
+                Grant::Write(path) => {
+                    let home = places.home.iter().filter(|home| home.starts_with(path));
+                    areas.splice(0..0, all(home.flat_map(|home| policy::dot_files(home)), Access::ReadOnly));
+                    create_if_missing(path, permit.new_files.contains(path));
+                    areas.push(Area(path.clone(), Access::Writable));
+                }
+                Grant::GitSettings | Grant::Edits | Grant::Outside(_) | Grant::Command(_) => {}
+            }
+        }
+        areas.sort_by_key(|Area(path, _)| path.components().count());
+        (profile.walls.areas, profile.walls.temporary) = (areas, places.temporary.clone());
+        profile
+    }
+
+    /// Watches what the back end cannot protect: with namespaces, only paths where there is nothing yet to mount on.
+    pub fn guard(&self, places: &Places, permit: &Permit, backend: Backend) -> Guard {
+        let repository = self.repository(&places.workspace);
+        let is_unprotected = |path: &PathBuf| {
+            backend == Backend::Landlock || !path.symlink_metadata().is_ok_and(|found| !found.is_symlink())
+        };
+        let mut watched = vec![places.workspace.join(".kitty")];
+        let dot_git = places.workspace.join(".git");
+        let mut open = Vec::new();
+        match &repository {
+            _ if permit.git == GitAccess::Settings => {}
+            Some(Repository { layout, hooks }) => {
+                watched.extend([hooks.clone()].into_iter().chain((layout.common != dot_git).then_some(dot_git)));
+                if backend == Backend::Landlock || permit.git > GitAccess::ReadOnly {
+                    watched.extend(layout.settings());
+                }
+                open.extend((permit.git == GitAccess::Branches).then(|| layout.common.join("config")));
+            }
+            None => watched.extend(["hooks", "config"].map(|name| dot_git.join(name))),
+        }
+        watched.retain(is_unprotected);
+        Guard::over(
+            watched.into_iter().chain(open).filter(|path| !places.revealed.iter().any(|own| own.starts_with(path))),
+        )
+    }
+
+    /// Whether an agent could have put a program there.
+    pub fn is_writable(&self, places: &Places, path: &Path) -> bool {
+        let path = policy::resolve_loosely(path);
+        [&places.workspace, &places.temporary].into_iter().chain(&self.caches).any(|root| path.starts_with(root))
+    }
+
+    pub fn hooks_folder(&self, places: &Places) -> Option<PathBuf> {
+        self.repository(&places.workspace).map(|repository| repository.hooks)
+    }
+
+    fn git_areas(&self, places: &Places, access: GitAccess) -> Vec<Area> {
+        let Some(Repository { layout, hooks }) = self.repository(&places.workspace) else { return Vec::new() };
+        let mut areas = vec![Area(places.workspace.join(".git"), Access::ReadOnly)];
+        if places.zone(&layout.common) == policy::Zone::Secret {
+            return areas;
+        }
+        let is_open = access > GitAccess::ReadOnly && (layout.is_own || layout.common.starts_with(&places.workspace));
+        areas.retain(|Area(path, _)| *path != layout.common);
+        areas.push(Area(layout.common.clone(), if is_open { Access::Writable } else { Access::ReadOnly }));
+        if access < GitAccess::Settings {
+            let tracks_branches =
+                |path: &PathBuf| access == GitAccess::Branches && *path == layout.common.join("config");
+            let settings = if is_open { layout.settings() } else { Vec::new() };
+            let hooks = Some(hooks).filter(|hooks| hooks.starts_with(&places.workspace) && *hooks != places.workspace);
+            areas
+                .extend(all(settings.into_iter().filter(|path| !tracks_branches(path)).chain(hooks), Access::ReadOnly));
+        }
+        areas
+    }
+
+    fn repository(&self, workspace: &Path) -> Option<Repository> {
+        let mut cached = self.repository.lock().unwrap_or_else(PoisonError::into_inner);
+        let stamp = |repository: &Option<Repository>| {
+            let config =
+                repository.as_ref().map(|repository| repository.layout.common.join("config")).unwrap_or_default();
+            [workspace.join(".git"), config].map(|path| {
+                let file = path.symlink_metadata().ok()?;
+                Some(if file.is_dir() { (file.ino(), 0, 0) } else { (file.ino(), file.ctime(), file.ctime_nsec()) })
+            })
+        };
+        if stamp(&cached.1) != cached.0 {
+            let found = Layout::of(workspace).map(|layout| Repository { hooks: layout.hooks(), layout });
+            *cached = (stamp(&found), found);
+        }
+        cached.1.clone()
+    }
+
+    fn mirrors(&self) -> Vec<Grant> {
+        let variables = self.facts.mirror_variables.iter().filter_map(|name| std::env::var(name).ok());
+        let files = self.facts.mirror_files.iter().filter_map(|name| fs::read_text(&cache_path(name)).ok()?);
+        variables.chain(files).flat_map(|text| policy::grants_for_urls(&text).collect::<Vec<_>>()).collect()
+    }
+}
+
+fn all(paths: impl Iterator<Item = PathBuf>, access: Access) -> impl Iterator<Item = Area> {
+    paths.map(move |path| Area(path, access))
+}
+
+/// Follows the variables with which people move these folders.
+fn cache_path(listed: &str) -> PathBuf {
+    let moved = [("~/.cargo", "CARGO_HOME"), ("~/.cache", "XDG_CACHE_HOME"), ("~/go", "GOPATH")].into_iter().find_map(
+        |(usual, variable)| {
+            let rest = Path::new(listed).strip_prefix(usual).ok()?;
+            Some(PathBuf::from(std::env::var_os(variable)?).join(rest)).filter(|path| path.is_absolute())
+        },
+    );
+    moved.unwrap_or_else(|| config::expand(Path::new(listed), Path::new("/")))
+}
+
+/// There has to be something at a path before it can be opened to a command.
+fn create_if_missing(path: &Path, as_file: bool) {
+    if path.symlink_metadata().is_err() {
+        if as_file { std::fs::File::create_new(path).map(drop) } else { std::fs::create_dir_all(path) }.ok();
+    }
+}

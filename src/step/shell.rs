@@ -1,0 +1,170 @@
+//! Running a command where its permit says: in the sandbox, or outside it.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{Config, Key};
+use crate::job::{Confinement, End, Finished, Jobs, Spec, own_executable};
+use crate::policy::{Permit, Placement, Places};
+use crate::protocol::{Grant, Protection};
+use crate::sandbox::{self, Backend, Evidence, Guard, Planner};
+use crate::util::fs;
+
+pub struct Shell {
+    /// Each has a keeper of its own, since one that has entered a user namespace can never leave it.
+    confined: Jobs,
+    free: Jobs,
+    candidates: &'static [Backend],
+    sandbox: OnceCell<Sandbox>,
+}
+
+pub struct Sandbox {
+    pub planner: Planner,
+    pub confinement: Confinement,
+}
+
+pub struct Ran {
+    pub finished: Finished,
+    /// What the sandbox stopped or undid, for the model.
+    pub notes: Vec<String>,
+    pub lacked: Vec<Grant>,
+}
+
+impl Shell {
+    pub fn new(config: &Config) -> Self {
+        let candidates = Backend::candidates(config.value::<String>(Key::Sandbox).as_deref());
+        let jobs = || Jobs::new(config.secrets.clone());
+        Self { confined: jobs(), free: jobs(), candidates, sandbox: OnceCell::new() }
+    }
+
+    /// Sets the sandbox up, the first time.
+    pub async fn sandbox(&self, places: &Places) -> Result<&Sandbox> {
+        let set_up = async {
+            let planner = Planner::new(places)?;
+            let confinement = self.confined.confine(self.candidates, planner.profile(places, &Permit::default())).await;
+            Ok(Sandbox { planner, confinement })
+        };
+        self.sandbox.get_or_try_init(|| set_up).await
+    }
+
+    pub async fn protection(&self, places: &Places) -> Result<Protection> {
+        Ok(Backend::protection(self.sandbox(places).await?.confinement.backend))
+    }
+
+    pub async fn run(
+        &self,
+        mut spec: Spec,
+        (places, permit): (&Places, &Permit),
+        cancel: &CancellationToken,
+        show: impl FnMut(&str),
+    ) -> Result<Ran> {
+        let Sandbox { planner, confinement } = self.sandbox(places).await?;
+        let backend = match (permit.placement, confinement.backend) {
+            (Placement::Sandbox | Placement::ReadOnlySandbox, Some(backend)) => backend,
+            (placement, _) => {
+                if placement == Placement::Outside {
+                    spec.variables.extend(outside_variables(planner, places)?);
+                }
+                return Ok(Ran {
+                    finished: self.free.run(spec, cancel, show).await,
+                    notes: Vec::new(),
+                    lacked: Vec::new(),
+                });
+            }
+        };
+        let (profile, guard) = (planner.profile(places, permit), planner.guard(places, permit, backend));
+        let (command, cwd) = (spec.command.clone(), spec.cwd.clone());
+        let finished = self.confined.run(Spec { profile: Some(profile.clone()), ..spec }, cancel, show).await;
+        let Finished { output, refused_hosts, end, .. } = &finished;
+        let evidence = Evidence { command: &command, cwd: &cwd, output, failed: *end != End::Exited(0), refused_hosts };
+        let sandbox = (Backend::protection(Some(backend)), planner.registries());
+        let (hint, lacked) = sandbox::what_was_lacking(&evidence, places, permit, &profile, sandbox).unzip();
+        let notes = reverse_tampering(guard, places).into_iter().chain(hint).collect();
+        Ok(Ran { finished, notes, lacked: lacked.unwrap_or_default() })
+    }
+
+    pub async fn stop_strays(&self) {
+        tokio::join!(self.confined.stop_strays(), self.free.stop_strays());
+    }
+
+    /// Returns once no process that a command started is left.
+    pub async fn close(&self, places: &Places) {
+        tokio::join!(self.confined.close(), self.free.close());
+        std::fs::remove_dir_all(&places.temporary).ok();
+    }
+}
+
+/// A sentence about what was put back, if anything had to be.
+pub fn reverse_tampering(guard: Guard, places: &Places) -> Option<String> {
+    let aside = places.temporary.with_file_name("reversed");
+    match guard.restore(&aside) {
+        Ok(changed) if changed.is_empty() => None,
+        Ok(changed) => {
+            let names: Vec<_> = changed
+                .iter()
+                .take(8)
+                .map(|path| path.strip_prefix(&places.workspace).unwrap_or(path).display().to_string())
+                .collect();
+            let (names, aside) = (names.join(", "), aside.display());
+            Some(format!(
+                "[sandbox: commands may not change {names}, so that was reversed. What was removed is in {aside}.]"
+            ))
+        }
+        Err(error) => Some(format!(
+            "[sandbox: .kitty or Git's hooks or config were changed, and could not be put back: {error}. Tell the user.]"
+        )),
+    }
+}
+
+/// Leave to run one command outside is not leave to run whatever an agent has put in that command's way. So the
+/// `PATH` loses the folders that agents can write, and Git's hooks go back into the sandbox.
+pub fn outside_variables(planner: &Planner, places: &Places) -> io::Result<Vec<(String, String)>> {
+    let path = std::env::var("PATH").unwrap_or_default();
+    let trusted =
+        path.split(':').filter(|folder| folder.starts_with('/') && !planner.is_writable(places, Path::new(folder)));
+    let mut variables = vec![("PATH".to_owned(), trusted.collect::<Vec<_>>().join(":"))];
+    let shims = write_hook_shims(planner.hooks_folder(places), places)?;
+    let count: usize = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or_default();
+    let settings = [("core.hooksPath", shims.to_string_lossy().into_owned()), ("core.fsmonitor", "false".into())];
+    variables.push(("GIT_CONFIG_COUNT".into(), (count + settings.len()).to_string()));
+    for ((key, value), number) in settings.into_iter().zip(count..) {
+        variables
+            .extend([(format!("GIT_CONFIG_KEY_{number}"), key.into()), (format!("GIT_CONFIG_VALUE_{number}"), value)]);
+    }
+    Ok(variables)
+}
+
+/// A folder with a script for each of the project's hooks, which runs that hook through `kitty exec`.
+fn write_hook_shims(hooks: Option<PathBuf>, places: &Places) -> io::Result<PathBuf> {
+    let shims = places.temporary.with_file_name("git-hooks");
+    std::fs::remove_dir_all(&shims).ok();
+    fs::create_private_dir(&shims)?;
+    let quote = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from).map_err(io::Error::other);
+    let is_hook = |path: &PathBuf| {
+        path.extension().is_none()
+            && path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    for hook in hooks
+        .and_then(|folder| folder.read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_hook)
+    {
+        let (kitty, workspace) = (quote(&own_executable()?)?, quote(&places.workspace)?);
+        let path =
+            shlex::try_quote(&std::env::var("PATH").unwrap_or_default()).map(String::from).map_err(io::Error::other)?;
+        let script = format!(
+            "#!/bin/sh\ncd {workspace} && PATH={path} exec {kitty} exec --git-hook -- {} \"$@\"\n",
+            quote(&hook)?
+        );
+        fs::replace(&shims.join(hook.file_name().unwrap_or_default()), script.as_bytes(), 0o700)?;
+    }
+    Ok(shims)
+}
