@@ -5,9 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -18,7 +16,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::capture::Capture;
 use super::channel::{self, End, Finished, JobId, Order, Report, Spec};
-use super::tree::{self, JOB_VARIABLE, Tree};
+use super::launcher::{Launcher, Shell};
+use super::tree::{self, Mark, Tree};
 use crate::sandbox::Enclosure;
 use crate::util::text;
 
@@ -59,7 +58,7 @@ pub fn serve() -> io::Result<()> {
     let mut keeper = Keeper {
         kitty: io::stdin().as_fd().try_clone_to_owned()?.into(),
         wakeups,
-        enclosure: None,
+        launcher: Launcher::default(),
         unread: Vec::new(),
         jobs: Vec::new(),
         strays: Vec::new(),
@@ -70,7 +69,7 @@ pub fn serve() -> io::Result<()> {
     while !told_to_quit.load(Ordering::Relaxed) && keeper.turn().is_ok() {}
     keeper.strays.extend(keeper.jobs.drain(..).map(|job| job.shell));
     keeper.stop_strays();
-    if let Some(init) = keeper.init() {
+    if let Some(init) = keeper.launcher.init() {
         // Its end takes with it anything that was missed.
         tree::signal([], &[init], Signal::KILL);
         rustix::process::waitpid(Some(init), WaitOptions::empty()).ok();
@@ -81,7 +80,7 @@ pub fn serve() -> io::Result<()> {
 struct Keeper {
     kitty: UnixStream,
     wakeups: UnixStream,
-    enclosure: Option<Enclosure>,
+    launcher: Launcher,
     /// The start of an order whose line has not ended yet.
     unread: Vec<u8>,
     jobs: Vec<Job>,
@@ -96,6 +95,7 @@ struct Keeper {
 struct Job {
     id: JobId,
     shell: Pid,
+    mark: Mark,
     init: Option<Pid>,
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
@@ -142,6 +142,9 @@ impl Keeper {
             }
             index += 1;
         }
+        if self.jobs.is_empty() {
+            self.launcher.prepare_spare();
+        }
         Ok(())
     }
 
@@ -168,7 +171,8 @@ impl Keeper {
             self.unread.drain(..=end);
             match order {
                 Order::Confine(backend, profile) => {
-                    let opened = Enclosure::open(backend, &profile).map(|enclosure| self.enclosure = Some(enclosure));
+                    let opened =
+                        Enclosure::open(backend, &profile).map(|enclosure| self.launcher.enclosure = Some(enclosure));
                     self.kitty
                         .write_all(&channel::line(&Report::Confined(opened.map_err(|error| error.to_string()))))?;
                 }
@@ -183,17 +187,23 @@ impl Keeper {
     }
 
     fn start(&mut self, id: JobId, spec: Spec) -> io::Result<()> {
-        let report = match spawn(id, &spec, self.enclosure.as_mut()) {
-            Ok((shell, pipe, errors)) => {
+        let (capture, timeout, cwd) = (
+            Capture::new(spec.inline_bytes, spec.log.clone()),
+            Duration::from_millis(spec.timeout_millis),
+            spec.cwd.clone(),
+        );
+        let report = match self.launcher.start(spec) {
+            Ok(Shell { pid: shell, mark, output: pipe, errors }) => {
                 let now = Instant::now();
                 self.jobs.push(Job {
                     id,
                     shell,
                     pipe: Some(pipe),
-                    capture: Capture::new(spec.inline_bytes, spec.log),
+                    mark,
+                    capture,
                     errors,
-                    init: self.init(),
-                    timeout_at: now + Duration::from_millis(spec.timeout_millis),
+                    init: self.launcher.init(),
+                    timeout_at: now + timeout,
                     exited: None,
                     stopping: None,
                     shown: (now, 0),
@@ -201,14 +211,10 @@ impl Keeper {
                 Report::Started(id, shell.as_raw_nonzero().get())
             }
             Err(error) => {
-                Report::Finished(id, Finished::failed(format!("cannot start bash in {}: {error}", spec.cwd.display())))
+                Report::Finished(id, Finished::failed(format!("cannot start bash in {}: {error}", cwd.display())))
             }
         };
         self.kitty.write_all(&channel::line(&report))
-    }
-
-    fn init(&self) -> Option<Pid> {
-        self.enclosure.as_ref()?.init()
     }
 
     /// Collects every exit status that is waiting, and says whether any child is left.
@@ -238,7 +244,7 @@ impl Keeper {
             file.rewind().and_then(|()| file.take(64 << 10).read_to_end(&mut errors)).ok();
         }
         let errors = text::printable(&String::from_utf8_lossy(&errors)).into_owned();
-        let refused_hosts = self.enclosure.as_ref().map(Enclosure::take_refused_hosts).unwrap_or_default();
+        let refused_hosts = self.launcher.enclosure.as_ref().map(Enclosure::take_refused_hosts).unwrap_or_default();
         let finished = Finished { end, output, logged: log.is_some(), errors, refused_hosts };
         self.logs.extend(log);
         while self.logs.iter().map(|(_, size)| size).sum::<u64>() > ALL_LOGS
@@ -251,12 +257,13 @@ impl Keeper {
 
     /// Stops every descendant that belongs to no running job, and returns once they are gone.
     fn stop_strays(&mut self) {
+        self.launcher.dismiss_spare();
         let began = Instant::now();
         let mut signal = Some(Signal::TERM);
         // A process in an uninterruptible wait outlasts SIGKILL, so the keeper gives up in the end.
         while (self.reap() || !self.strays.is_empty()) && began.elapsed() < 3 * GRACE {
-            let tree = Tree::read(self.init());
-            let spared: Vec<_> = self.jobs.iter().flat_map(|job| tree.of_job(job.id, job.shell)).collect();
+            let tree = Tree::read(self.launcher.init());
+            let spared: Vec<_> = self.jobs.iter().flat_map(|job| tree.of_job(job.mark, job.shell)).collect();
             let strays: Vec<_> = tree.all().into_iter().filter(|pid| !spared.contains(pid)).collect();
             if strays.is_empty() && self.strays.is_empty() {
                 break;
@@ -291,7 +298,7 @@ impl Job {
     fn stop(&mut self, why: End) {
         if self.stopping.is_none() {
             self.stopping = Some((why, Instant::now() + GRACE));
-            tree::signal([self.shell], &Tree::read(self.init).of_job(self.id, self.shell), Signal::TERM);
+            tree::signal([self.shell], &Tree::read(self.init).of_job(self.mark, self.shell), Signal::TERM);
         }
     }
 
@@ -305,7 +312,7 @@ impl Job {
         if drained.is_none() && now < *kill_at {
             return None;
         }
-        let survivors = Tree::read(self.init).of_job(self.id, self.shell);
+        let survivors = Tree::read(self.init).of_job(self.mark, self.shell);
         if now >= *kill_at {
             tree::signal([self.shell], &survivors, Signal::KILL);
         }
@@ -325,43 +332,6 @@ impl Job {
         };
         self.progress_due().map_or(due, |progress| progress.min(due))
     }
-}
-
-/// Returns the shell, its output, and the file that takes its errors if they are kept apart.
-fn spawn(id: JobId, spec: &Spec, enclosure: Option<&mut Enclosure>) -> io::Result<(Pid, PipeReader, Option<File>)> {
-    let (reader, writer) = io::pipe()?;
-    let errors = spec.input.as_ref().map(|_| memory_file("")).transpose()?;
-    let stdin = spec.input.as_deref().map(memory_file).transpose()?.map_or_else(Stdio::null, Stdio::from);
-    let stderr = match &errors {
-        Some(file) => Stdio::from(file.try_clone()?),
-        None => writer.try_clone()?.into(),
-    };
-    let set_up = |command: &mut Command| {
-        command.args(["-c", "--", &spec.command]).current_dir(&spec.cwd).process_group(0);
-        command.env(JOB_VARIABLE, id.0.to_string()).envs(spec.variables.iter().cloned());
-        command.stdin(stdin).stdout(writer).stderr(stderr);
-    };
-    let child = match (enclosure, &spec.profile) {
-        (Some(enclosure), Some(profile)) => enclosure.spawn(profile, "bash".as_ref(), set_up)?,
-        (None, None) => {
-            let mut command = Command::new("bash");
-            set_up(&mut command);
-            command.spawn()?
-        }
-        _ => return Err(io::Error::other("the command and its keeper disagree about the sandbox")),
-    };
-    Ok((Pid::from_child(&child), reader, errors))
-}
-
-/// A file with no name, which a sandboxed program can still open as `/dev/stdin`.
-fn memory_file(contents: &str) -> io::Result<File> {
-    #[cfg(target_os = "linux")]
-    let mut file = File::from(rustix::fs::memfd_create("kitty", rustix::fs::MemfdFlags::CLOEXEC)?);
-    #[cfg(not(target_os = "linux"))]
-    let mut file = tempfile::tempfile()?;
-    file.write_all(contents.as_bytes())?;
-    file.rewind()?;
-    Ok(file)
 }
 
 fn end_of(status: WaitStatus) -> End {

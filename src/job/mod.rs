@@ -7,6 +7,7 @@ mod capture;
 mod channel;
 mod client;
 pub mod keeper;
+mod launcher;
 mod tree;
 
 pub use channel::{End, Finished, Spec};

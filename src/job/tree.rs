@@ -7,10 +7,12 @@ use std::collections::HashMap;
 
 use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 
-use super::channel::JobId;
-
 /// Set in every command's environment, and so inherited by orphans that have nothing else to identify them.
 pub const JOB_VARIABLE: &str = "KITTY_JOB";
+
+/// One shell's value of [`JOB_VARIABLE`].
+#[derive(Clone, Copy)]
+pub struct Mark(pub u64);
 
 /// The keeper's live descendants at one moment.
 pub struct Tree {
@@ -32,7 +34,7 @@ impl Tree {
     }
 
     /// Every process of the job whose shell is, or was, `shell`.
-    pub fn of_job(&self, job: JobId, shell: Pid) -> Vec<Pid> {
+    pub fn of_job(&self, job: Mark, shell: Pid) -> Vec<Pid> {
         let mark = format!("{JOB_VARIABLE}={}", job.0);
         let is_marked = |pid: Pid| {
             let environment = std::fs::read(format!("/proc/{}/environ", pid.as_raw_nonzero())).unwrap_or_default();

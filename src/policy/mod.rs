@@ -15,11 +15,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 pub use git::GitAccess;
-pub use places::{Places, Zone, dot_files, resolve_loosely};
+pub use places::{Places, Repository, Zone, dot_files, resolve_loosely};
 use serde::Serialize;
 
 use crate::config::{self, Config, Rule, Rules};
-use crate::git::Layout;
 use crate::protocol::{Grant, Mode, Protection};
 
 /// What a call would do. Paths are absolute, with links resolved.
@@ -172,7 +171,11 @@ impl Policy {
     /// A denial, a question, or nothing in the way.
     fn judge_write(&self, path: &Path, standing: Standing) -> Result<Option<Finding>, Finding> {
         let shown = path.display();
-        let is_hook = || Layout::of(&self.places.workspace).is_some_and(|layout| path.starts_with(layout.hooks()));
+        let is_hook = || {
+            self.places
+                .repository()
+                .is_some_and(|Repository { hooks, .. }| path.starts_with(&hooks) && hooks != self.places.workspace)
+        };
         let (rule, reason, grant) = match (self.places.zone(path), standing.mode) {
             (Zone::Secret, _) => return Err(Finding::secret(path)),
             (Zone::ReadOnly, _) => {

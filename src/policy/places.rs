@@ -1,8 +1,11 @@
 //! What each path is to an agent. The file tools, the rules and the sandbox all ask here.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::config::{self, Paths, Rules};
+use crate::git::Layout;
 use crate::util::fs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +29,16 @@ pub struct Places {
     /// What stays readable inside a secret folder.
     pub revealed: Vec<PathBuf>,
     pub read_only: Vec<PathBuf>,
+    /// Found again only when `.git` or its config changes.
+    repository: Mutex<(Stamp, Option<Repository>)>,
+}
+
+type Stamp = [Option<(u64, i64, i64)>; 2];
+
+#[derive(Clone, Debug)]
+pub struct Repository {
+    pub layout: Layout,
+    pub hooks: PathBuf,
 }
 
 impl Places {
@@ -52,7 +65,33 @@ impl Places {
             read_only.extend(dot_files(home));
         }
         let revealed = vec![own.to_owned(), paths.home.join("hooks"), paths.home.join("skills")];
-        Self { workspace: paths.workspace.clone(), home, temporary: own.join("tmp"), secret, revealed, read_only }
+        Self {
+            workspace: paths.workspace.clone(),
+            home,
+            temporary: own.join("tmp"),
+            secret,
+            revealed,
+            read_only,
+            repository: Mutex::default(),
+        }
+    }
+
+    pub fn repository(&self) -> Option<Repository> {
+        let workspace = &self.workspace;
+        let mut cached = self.repository.lock().unwrap_or_else(PoisonError::into_inner);
+        let stamp = |repository: &Option<Repository>| {
+            let config =
+                repository.as_ref().map(|repository| repository.layout.common.join("config")).unwrap_or_default();
+            [workspace.join(".git"), config].map(|path| {
+                let file = path.symlink_metadata().ok()?;
+                Some(if file.is_dir() { (file.ino(), 0, 0) } else { (file.ino(), file.ctime(), file.ctime_nsec()) })
+            })
+        };
+        if stamp(&cached.1) != cached.0 {
+            let found = Layout::of(workspace).map(|layout| Repository { hooks: layout.hooks(), layout });
+            *cached = (stamp(&found), found);
+        }
+        cached.1.clone()
     }
 
     /// `path` must be resolved.

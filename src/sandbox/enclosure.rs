@@ -41,7 +41,7 @@ impl Enclosure {
         let ports = enclosure.connect(profile)?;
         match backend {
             #[cfg(target_os = "linux")]
-            Backend::Namespaces | Backend::Landlock => enclosure.cells.prepare(&profile.walls, &ports)?,
+            Backend::Namespaces | Backend::Landlock => _ = enclosure.cells.prepare(&profile.walls, &ports)?,
             _ => {
                 let status =
                     seatbelt::command(&profile.walls, &ports).arg("/usr/bin/true").stdin(Stdio::null()).status()?;
@@ -83,6 +83,15 @@ impl Enclosure {
             Backend::Namespaces | Backend::Landlock => self.cells.spawn(&profile.walls, &ports, command),
             _ => command.spawn(),
         }
+    }
+
+    /// Whether a process that was the last to be started under `profile` still has all that the profile promises.
+    pub fn is_unchanged(&mut self, profile: &Profile) -> io::Result<bool> {
+        let _ports = self.connect(profile)?;
+        #[cfg(target_os = "linux")]
+        return Ok(!self.cells.prepare(&profile.walls, &_ports)?);
+        #[cfg(not(target_os = "linux"))]
+        Ok(true)
     }
 
     /// The hosts that the proxy has turned away since this was last called.

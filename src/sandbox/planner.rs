@@ -1,17 +1,14 @@
 //! From a permit to a profile.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::{Access, Area, Backend, Guard, Profile};
 use crate::config::{self, asset};
-use crate::git::Layout;
-use crate::policy::{self, GitAccess, Permit, Placement, Places};
+use crate::policy::{self, GitAccess, Permit, Placement, Places, Repository};
 use crate::protocol::Grant;
 use crate::util::fs;
 
@@ -38,16 +35,6 @@ pub struct Planner {
     caches: Vec<PathBuf>,
     /// Things that commands need, in places that the sandbox replaces.
     shown: Vec<PathBuf>,
-    /// Found again only when `.git` or its config changes.
-    repository: Mutex<(Stamp, Option<Repository>)>,
-}
-
-type Stamp = [Option<(u64, i64, i64)>; 2];
-
-#[derive(Clone)]
-struct Repository {
-    layout: Layout,
-    hooks: PathBuf,
 }
 
 impl Planner {
@@ -82,7 +69,7 @@ impl Planner {
             ["/tmp", "/var/tmp", "/run"].iter().any(|root| path.starts_with(root) && path != Path::new(root))
         };
         let shown = shown.filter(is_replaced).filter(|path| places.zone(path) != policy::Zone::Secret).collect();
-        Ok(Self { facts, caches, shown, repository: Mutex::default() })
+        Ok(Self { facts, caches, shown })
     }
 
     pub fn registries(&self) -> &[String] {
@@ -104,7 +91,7 @@ impl Planner {
         areas.extend(all(places.secret.iter().filter(|secret| **secret != places.workspace).cloned(), Access::Hidden));
         areas.extend(all(places.revealed.iter().cloned(), Access::ReadOnly));
         areas.push(Area(places.temporary.clone(), Access::Writable));
-        areas.extend(self.git_areas(places, if can_write { permit.git } else { GitAccess::ReadOnly }));
+        areas.extend(Self::git_areas(places, if can_write { permit.git } else { GitAccess::ReadOnly }));
 
         let mirrors = if permit.grants.contains(&Grant::Registries) { self.mirrors() } else { Vec::new() };
         for grant in permit.grants.iter().chain(&mirrors) {
@@ -135,7 +122,7 @@ impl Planner {
 
     /// Watches what the back end cannot protect: with namespaces, only paths where there is nothing yet to mount on.
     pub fn guard(&self, places: &Places, permit: &Permit, backend: Backend) -> Guard {
-        let repository = self.repository(&places.workspace);
+        let repository = places.repository();
         let is_unprotected = |path: &PathBuf| {
             backend == Backend::Landlock || !path.symlink_metadata().is_ok_and(|found| !found.is_symlink())
         };
@@ -165,12 +152,8 @@ impl Planner {
         [&places.workspace, &places.temporary].into_iter().chain(&self.caches).any(|root| path.starts_with(root))
     }
 
-    pub fn hooks_folder(&self, places: &Places) -> Option<PathBuf> {
-        self.repository(&places.workspace).map(|repository| repository.hooks)
-    }
-
-    fn git_areas(&self, places: &Places, access: GitAccess) -> Vec<Area> {
-        let Some(Repository { layout, hooks }) = self.repository(&places.workspace) else { return Vec::new() };
+    fn git_areas(places: &Places, access: GitAccess) -> Vec<Area> {
+        let Some(Repository { layout, hooks }) = places.repository() else { return Vec::new() };
         let mut areas = vec![Area(places.workspace.join(".git"), Access::ReadOnly)];
         if places.zone(&layout.common) == policy::Zone::Secret {
             return areas;
@@ -187,23 +170,6 @@ impl Planner {
                 .extend(all(settings.into_iter().filter(|path| !tracks_branches(path)).chain(hooks), Access::ReadOnly));
         }
         areas
-    }
-
-    fn repository(&self, workspace: &Path) -> Option<Repository> {
-        let mut cached = self.repository.lock().unwrap_or_else(PoisonError::into_inner);
-        let stamp = |repository: &Option<Repository>| {
-            let config =
-                repository.as_ref().map(|repository| repository.layout.common.join("config")).unwrap_or_default();
-            [workspace.join(".git"), config].map(|path| {
-                let file = path.symlink_metadata().ok()?;
-                Some(if file.is_dir() { (file.ino(), 0, 0) } else { (file.ino(), file.ctime(), file.ctime_nsec()) })
-            })
-        };
-        if stamp(&cached.1) != cached.0 {
-            let found = Layout::of(workspace).map(|layout| Repository { hooks: layout.hooks(), layout });
-            *cached = (stamp(&found), found);
-        }
-        cached.1.clone()
     }
 
     fn mirrors(&self) -> Vec<Grant> {

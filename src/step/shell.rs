@@ -128,7 +128,7 @@ pub fn outside_variables(planner: &Planner, places: &Places) -> io::Result<Vec<(
     let trusted =
         path.split(':').filter(|folder| folder.starts_with('/') && !planner.is_writable(places, Path::new(folder)));
     let mut variables = vec![("PATH".to_owned(), trusted.collect::<Vec<_>>().join(":"))];
-    let shims = write_hook_shims(planner.hooks_folder(places), places)?;
+    let shims = write_hook_shims(places.repository().map(|repository| repository.hooks), places)?;
     let count: usize = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or_default();
     let settings = [("core.hooksPath", shims.to_string_lossy().into_owned()), ("core.fsmonitor", "false".into())];
     variables.push(("GIT_CONFIG_COUNT".into(), (count + settings.len()).to_string()));

@@ -110,3 +110,26 @@ fn a_killed_keeper_fails_one_call_and_is_replaced() {
     assert!(model.last().results()[0].contains("keeper was killed") && model.last().results()[1] == "again\n");
     until("nothing is left", || desk.processes().is_empty());
 }
+
+/// From the third command on, a shell that was started ahead of time may be the one that runs it.
+#[test]
+fn a_command_runs_the_same_however_many_came_before_it() {
+    let probe = "cat; echo \"$0 $# $- ${left-unset} $(ls /proc/$$/fd | xargs)\"; left=1; cd /\nno-such-program; printf 'a\\\\b'; exit 3";
+    let remake = bash("rm -r sub; mkdir sub; touch sub/new");
+    let in_sub = |command: &str| call("bash", json!({ "command": command, "cwd": "sub" }));
+    let desk = Desk::new();
+    desk.write("sub/old", "");
+    let script = [
+        bash(probe),
+        bash(":"),
+        bash(probe),
+        in_sub("ls"),
+        remake,
+        in_sub("ls"),
+        in_sub("cd ..; rm -r sub; mkdir sub; touch sub/newer"),
+        in_sub("ls"),
+    ];
+    let results = desk.results_of(script);
+    assert_eq!(results[2], results[0]);
+    assert_eq!([&results[3], &results[5], &results[7]], ["old\n", "new\n", "newer\n"]);
+}

@@ -27,17 +27,16 @@ type Refusal = Vec<(u8, SeccompCmpOp, i32)>;
 
 /// Closes what namespaces leave open.
 pub fn beside_namespaces(walls: &Walls) -> io::Result<()> {
-    // Mounts cover the host's sockets that exist now. Where the kernel can, this covers those made later too.
-    if is_supported(|ruleset| ruleset.handle_access(AccessFs::ResolveUnix)) {
-        let own = with_access(walls, &[Access::Writable, Access::Socket]).chain(["/tmp", "/dev/shm"].map(Path::new));
-        let restrict = || {
-            (Ruleset::default().handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?.create()?)
-                .add_rules(path_beneath_rules(["/"], AccessFs::Refer))?
-                .add_rules(path_beneath_rules(own, AccessFs::ResolveUnix))?
-                .restrict_self()
-        };
-        restrict().map_err(io::Error::other)?;
-    }
+    // Where the kernel can, Landlock covers the host's sockets that are made after the mounts. It also gives each cell
+    // a domain of its own, so that a command cannot borrow another cell's mounts through `/proc/PID/root`.
+    let own = with_access(walls, &[Access::Writable, Access::Socket]).chain(["/tmp", "/dev/shm"].map(Path::new));
+    let restrict = || {
+        (Ruleset::default().handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?.create()?)
+            .add_rules(path_beneath_rules(["/"], AccessFs::Refer))?
+            .add_rules(path_beneath_rules(own, AccessFs::ResolveUnix))?
+            .restrict_self()
+    };
+    restrict().map_err(io::Error::other)?;
     // Other families, such as the one that reaches a virtual machine's host, ignore network namespaces.
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     seccomp(vec![(libc::SYS_socket, families.map(|family| (0, Ne, family)).into())], &[])

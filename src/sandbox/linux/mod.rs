@@ -51,24 +51,26 @@ impl Cells {
         Ok(Self { namespaces, cells: Vec::new() })
     }
 
-    /// Makes the cell for these walls the last one.
+    /// Makes the cell for these walls the last one, and says whether it had to be built.
     ///
     /// A mount is on a file, not on its name, and is lost when someone saves that file by renaming another over it.
     /// So a cell is reused only while every path in it still leads to the same thing.
-    pub fn prepare(&mut self, walls: &Walls, ports: &[u16]) -> io::Result<()> {
+    pub fn prepare(&mut self, walls: &Walls, ports: &[u16]) -> io::Result<bool> {
         let identities: Vec<_> = walls.areas.iter().map(identity).collect();
         let known = self
             .cells
             .iter()
             .position(|cell| cell.walls == *walls && cell.ports == ports)
             .map(|at| self.cells.remove(at));
-        let cell = match known.filter(|cell| cell.identities == identities) {
+        let known = known.filter(|cell| cell.identities == identities);
+        let is_new = known.is_none();
+        let cell = match known {
             Some(cell) => cell,
             None => self.build(walls.clone(), ports.to_vec(), identities)?,
         };
         self.cells.drain(..self.cells.len().saturating_sub(MOST_CELLS - 1));
         self.cells.push(cell);
-        Ok(())
+        Ok(is_new)
     }
 
     pub fn spawn(&mut self, walls: &Walls, ports: &[u16], command: Command) -> io::Result<Child> {
