@@ -43,12 +43,7 @@ async fn permit(args: &Args, booth: &Booth, runtime: &Runtime) -> Result<Permit>
     let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
     let line = shlex::try_join(words.iter().map(AsRef::as_ref))?;
     let effect = Effect::Command(CommandLine { line, cwd: config.paths.folder.clone(), ..CommandLine::default() });
-    let mut decision = booth.gate.decide(&effect, config.mode(), protection)?;
-    let is_agent = booth.sandbox().await?.planner.agent(words[0].rsplit('/').next().unwrap_or_default()).is_some();
-    if is_agent {
-        // It runs Git itself, in the one sandbox that it has.
-        decision.permit.git = decision.permit.git.max(GitAccess::Branches);
-    }
+    let decision = booth.gate.decide(&effect, config.mode(), protection)?;
     let answer = (decision.verdict == Verdict::Ask && io::stdin().is_terminal()).then(|| ask(&decision)).transpose()?;
     let outcome = match (decision.verdict, &answer) {
         (Verdict::Allow, _) => Outcome::Allowed,

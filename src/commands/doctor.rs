@@ -161,12 +161,15 @@ const NAME_ADVICE: &str =
 /// Another program of the same name on `PATH`.
 fn other_kitty() -> Option<String> {
     let ours = std::env::current_exe().ok()?;
-    let on_path =
-        std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join("kitty")).collect::<Vec<_>>();
-    let other = on_path.into_iter().find(|path| path.canonicalize().is_ok_and(|path| path != ours))?;
+    let other = kitties_on_path().find(|path| *path != ours)?;
     Some(format!(
         "{} is a different program, perhaps that terminal. To keep both, link this one under another name: ln -s {} ~/.local/bin/kit",
         other.display(),
         ours.display()
     ))
+}
+
+pub(super) fn kitties_on_path() -> impl Iterator<Item = std::path::PathBuf> {
+    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    folders.into_iter().filter_map(|folder| folder.join("kitty").canonicalize().ok())
 }

@@ -8,10 +8,13 @@ use serde_json::{Value, json};
 use super::{Input, Invocation, table, transcript};
 use crate::config::{self, Paths};
 use crate::git::Repo;
-use crate::policy::{self, CommandLine, Effect, Placement, Verdict};
+use crate::policy::{self, CommandLine, Decision, Effect, Finding, Placement, Verdict};
 use crate::protocol::{Grant, Mode, Protection};
 use crate::step::Outcome;
 use crate::util::text;
+
+/// These are about what kitty's sandbox can reach, and another agent does not run in it.
+const SANDBOX_RULES: [&str; 3] = ["package-installs", "outside-workspace", "git-by-itself"];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -168,7 +171,15 @@ fn judge_hook(agent: OtherAgent, text: &str, call: &mut Invocation) -> Result<(V
     };
     // Only the rules apply. How much runs unasked is that agent's own setting.
     let gate = call.runtime()?.gate()?;
-    let decision = gate.decide(&effect, Mode::Auto, Protection::Full)?;
+    let mut decision = gate.decide(&effect, Mode::Auto, Protection::Full)?;
+    let (verdict, is_about_the_sandbox) =
+        (decision.verdict, |finding: &Finding| SANDBOX_RULES.contains(&finding.rule.as_str()));
+    if matches!(&effect, Effect::Write(path) if super::harden::FILES.iter().any(|file| path.ends_with(file))) {
+        decision = Decision::deny(Finding::new("hardening", "that file holds the hook that applies these rules"));
+    } else if verdict != Verdict::Allow && decision.findings.iter().all(is_about_the_sandbox) {
+        (decision.verdict, decision.findings) =
+            (Verdict::Allow, vec![Finding::new("default", "no rule is against it")]);
+    }
     let outcome = [Outcome::Allowed, Outcome::PassedOn, Outcome::Denied][decision.verdict as usize];
     gate.settle(&format!("{agent:?}").to_lowercase(), &effect, &decision, outcome)?;
     Ok((decision.verdict, decision.explain()))

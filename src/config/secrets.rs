@@ -51,7 +51,7 @@ impl Secrets {
         };
         let mut keys: Vec<_> = values.chain(from_environment(&|name, _| variables.contains(name))).collect();
         keys.retain(|key| key.len() >= SHORTEST_SECRET);
-        let mut values = from_environment(&|name, value| is_credential_name(name) && looks_random(value));
+        let mut values = from_environment(&|name, value| is_credential_name(name) && could_be_secret(value));
         values.extend(keys.clone());
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         values.dedup();
@@ -108,8 +108,17 @@ pub fn find_credential(text: &str) -> Option<&'static str> {
     SHAPES.iter().find(|shape| shape.find(text).next().is_some()).map(|shape| shape.name.as_str())
 }
 
-/// Tells a secret from a word, a path or a placeholder.
+/// Tells a secret from a name made of words, in which letters and digits seldom alternate and no word is long.
 fn looks_random(value: &str) -> bool {
+    let alternates = |pair: &&[u8]| {
+        pair.iter().all(u8::is_ascii_alphanumeric) && pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
+    };
+    let has_long_run = value.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= 24);
+    could_be_secret(value) && (has_long_run || value.as_bytes().windows(2).filter(alternates).count() >= 3)
+}
+
+/// As opposed to a flag, a path or a placeholder.
+fn could_be_secret(value: &str) -> bool {
     value.len() >= SHORTEST_SECRET
         && !value.starts_with(['/', '~', '$'])
         && value.contains(|c: char| c.is_ascii_digit())
@@ -140,7 +149,8 @@ impl Shape {
         let regex = is_marked
             .then(|| self.compiled.get_or_init(|| RegexBuilder::new(&self.pattern).unicode(false).build().ok()));
         let matches = regex.into_iter().flatten().flat_map(|regex| regex.captures_iter(text.as_bytes()));
-        let ranges = matches.filter_map(|found| found.get(1).or(found.get(0)).map(|secret| secret.range()));
+        let ranges = matches
+            .filter_map(|found| found.iter().skip(1).flatten().next().or(found.get(0)).map(|secret| secret.range()));
         ranges.filter(|range| text.get(range.clone()).is_some_and(|secret| !self.loose || looks_random(secret)))
     }
 }
@@ -204,6 +214,21 @@ mod tests {
             );
         }
         assert_eq!(samples.len(), SHAPES.len());
+        for text in [
+            "DB_PASS=Xy7$kd93.Lq2abcd",
+            "{\"client_secret\": \"Xy7kd93Lq2abcd\"}",
+            "password:  Xy7kd93Lq2abcd\n",
+            "SECRET_KEY_BASE = 'Xy7(kd93Lq2abcd'",
+        ] {
+            assert!(!Secrets::default().redact(text).contains("kd93"), "{text}");
+        }
+        let pem = format!(
+            "k.pem:1:-----BEGIN {0}-----\nk.pem:2:{random}\nk.pem:3:{random}\nk.pem:4:-----END {0}-----",
+            "PRIVATE KEY"
+        );
+        for part in [&pem[..pem.len() - 30], &pem[40..]] {
+            assert!(!Secrets::default().redact(part).contains(random), "{part}");
+        }
     }
 
     #[test]
@@ -213,6 +238,8 @@ mod tests {
             "API_TOKEN = os.environ[\"API_TOKEN\"]",
             "SECRET_KEY = base64.b64decode(encoded_2)",
             "DB_PASSWORD=${DB_PASSWORD_2024}",
+            "EOS_TOKEN = tokenizer_v2_eos_id\nclass=\"sk-fading-circle-spinner-12\"",
+            "TEST_PASSWORD = \"testpassword123\"",
             "MAX_TOKENS=128000000000000",
             "postgres://user:password@localhost:5432/db",
             "commit 3c585b3a0f4e8d7b6c5a49382716f5e4d3c2b1a0",

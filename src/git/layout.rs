@@ -60,6 +60,14 @@ impl Layout {
         fs::resolve(&folder).unwrap_or(folder)
     }
 
+    /// The linked worktrees' folders.
+    pub fn worktrees(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = self.common.join("worktrees").read_dir().into_iter().flatten().flatten();
+        entries.filter_map(|entry| {
+            Some(Path::new(fs::read_text(&entry.path().join("gitdir")).ok()??.trim()).parent()?.to_owned())
+        })
+    }
+
     /// Every file and folder in the repository, present or not, through which Git can be made to run a program.
     pub fn settings(&self) -> Vec<PathBuf> {
         let children = |folder: PathBuf| {

@@ -1,5 +1,6 @@
 //! Questions about the person's repository. Nothing here writes to it or runs its hooks.
 
+pub mod diff;
 mod layout;
 
 use std::path::Path;

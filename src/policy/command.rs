@@ -8,7 +8,7 @@ use super::{
     CommandLine, Decision, Finding, GitAccess, Permit, Placement, Policy, Standing, Zone, git, grant_for_url,
     grants_for_urls, resolve_loosely,
 };
-use crate::config::{Need, Rule};
+use crate::config::{Need, REDACTED, Rule};
 use crate::protocol::{Grant, Mode, Protection};
 use crate::util::{fs, text};
 
@@ -45,6 +45,18 @@ impl Policy {
             need_outside: Vec::new(),
         };
         case.check_denials()?;
+        if command.line.contains(REDACTED)
+            && (case.writes_files() || !script.parts.iter().all(|part| case.is_harmless(part)))
+        {
+            let instead = Some("use edit on the lines around it".into());
+            return Err(Finding {
+                instead,
+                ..Finding::new(
+                    "hidden-secret",
+                    format!("{REDACTED} only stands in for a secret, and must not be saved"),
+                )
+            });
+        }
         case.check_redirects()?;
         if standing.mode == Mode::Full {
             return Ok(Decision::allow("full-mode", "the mode is full, and no rule denies it", case.permit));
@@ -126,7 +138,15 @@ impl<'a> Case<'a> {
         for (rule, answers) in
             own.ask.iter().map(|rule| (rule, &granted)).chain(built_in.ask.iter().map(|rule| (rule, &permitted)))
         {
-            if !self.applies(rule, part) {
+            let wants_help = part.arguments.len() <= 2 && part.arguments.last().is_some_and(|last| last == "--help");
+            // The sandbox would let any program change a scratch repository's config.
+            let is_scratch = || {
+                rule.needs == Some(Need::GitConfig)
+                    && self.standing.protection == Protection::Full
+                    && part.cwd.is_some()
+                    && !self.is_in_own_repository(part)
+            };
+            if !self.applies(rule, part) || wants_help || is_scratch() {
                 continue;
             }
             is_answered = true;
@@ -236,13 +256,21 @@ impl<'a> Case<'a> {
 
     /// `.git` opens only to a line in which nothing but Git could write there.
     fn open_git(&mut self) {
-        let names_git = |part: &Part| self.paths_in(part).any(|path| self.policy.places.zone(&path) == Zone::Git);
+        if self.script.parts.iter().all(|part| part.program != "git") {
+            return;
+        }
+        let names_git = |part: &Part| {
+            let mut paths = part
+                .arguments
+                .iter()
+                .filter(|word| word.len() < 1024)
+                .filter_map(|word| self.locate(word.rsplit('=').next()?, part.cwd.as_deref()));
+            paths.any(|path| self.policy.places.zone(&path) == Zone::Git)
+        };
         let access_of = |part: &Part| match git::access_for(part) {
             _ if part.is_wrapper || self.is_harmless(part) => Some(GitAccess::ReadOnly),
             _ if names_git(part) => None,
-            None if !part.is_altered && pattern::is_any_of("mkdir|touch|set", &part.program) => {
-                Some(GitAccess::ReadOnly)
-            }
+            None if git::is_companion(part) => Some(GitAccess::ReadOnly),
             access => access,
         };
         let has_unknown_target =
@@ -271,9 +299,8 @@ impl<'a> Case<'a> {
             return Err(Finding::read_only());
         }
         self.permit.grants.extend(self.questions.iter().filter_map(|question| question.grant.clone()));
-        if self.permit.grants.contains(&Grant::GitSettings) {
-            self.permit.git = GitAccess::Settings;
-        }
+        self.permit.git = self.permit.git.max(GitAccess::granted(&self.permit.grants));
+        self.check_git_can_work()?;
         if self.questions.is_empty() {
             self.grounds.dedup();
             return Ok(match self.grounds.is_empty() {
@@ -287,6 +314,30 @@ impl<'a> Case<'a> {
             first.reason = format!("{}. The model says: \"{}\"", first.reason, text::headline(reason, 300));
         }
         Ok(Decision::ask(self.questions, self.permit))
+    }
+
+    /// In `git stash; make test; git stash pop`, a stash that failed would make the test's result a lie.
+    fn check_git_can_work(&self) -> Result<(), Finding> {
+        let must_write = |part: &&Part| {
+            pattern::matches(&format!("git {} !list|show|--help", git::ALWAYS_WRITE), part, Bias::Suspicious)
+                && self.is_in_own_repository(part)
+        };
+        let is_closed = self.permit.placement == Placement::Sandbox
+            && self.permit.git == GitAccess::ReadOnly
+            && self.standing.protection == Protection::Full;
+        match self.script.parts.iter().filter(|_| is_closed).find(must_write) {
+            Some(part) => {
+                let reason = format!(
+                    "nothing was run, since `{}` could not write to .git beside other programs or with those options",
+                    text::headline(&part.text(), 60)
+                );
+                Err(Finding {
+                    instead: Some("put the Git commands in a call of their own".into()),
+                    ..Finding::new("git-by-itself", reason)
+                })
+            }
+            None => Ok(()),
+        }
     }
 
     fn require(&mut self, grant: Grant, finding: Finding) {
@@ -325,6 +376,10 @@ impl<'a> Case<'a> {
             .take_while(|word| !is_find || !word.starts_with('-'))
             .filter(|word| !word.starts_with('-'));
         operands.filter(|word| !word.is_empty()).any(|word| {
+            // If the variable is empty, this is the root folder.
+            if word.strip_prefix(UNKNOWN).is_some_and(|rest| rest == "/*") {
+                return true;
+            }
             // Removing a link leaves its target alone, unless a slash follows it.
             let (folder, name) = word
                 .rsplit_once('/')
@@ -339,7 +394,9 @@ impl<'a> Case<'a> {
                     (path == places.workspace && !is_find)
                         || places.home.as_ref().is_some_and(|home| home.starts_with(&path))
                 }
-                Zone::Git => path == places.workspace.join(".git"),
+                Zone::Git => [".git", ".git/*", ".git/objects", ".git/refs"]
+                    .iter()
+                    .any(|vital| path == places.workspace.join(vital)),
                 Zone::Temporary => false,
                 _ => {
                     let is_inside = |root: &Path| path.starts_with(root) && path != root;
@@ -361,16 +418,16 @@ impl<'a> Case<'a> {
 
     /// Whether the part is what its words say, with nothing that an agent could have planted standing behind it.
     fn is_plain(&self, part: &Part) -> bool {
-        let workspace = &self.policy.places.workspace;
         // A repository that an agent made has whatever config it chose.
-        let is_in_own_repository = || {
-            let cwd = part.cwd.as_deref().map(resolve_loosely);
-            cwd.is_some_and(|cwd| {
-                cwd.ancestors().find(|above| above.join(".git").exists() || above.join("HEAD").exists())
-                    == Some(workspace)
-            })
-        };
-        !part.is_altered && !self.script.is_altered && (part.program != "git" || is_in_own_repository())
+        !part.is_altered && !self.script.is_altered && (part.program != "git" || self.is_in_own_repository(part))
+    }
+
+    fn is_in_own_repository(&self, part: &Part) -> bool {
+        let is_repository = |folder: &&Path| folder.join(".git").exists() || folder.join("HEAD").exists();
+        part.cwd
+            .as_deref()
+            .map(resolve_loosely)
+            .is_some_and(|cwd| cwd.ancestors().find(is_repository) == Some(&self.policy.places.workspace))
     }
 
     fn writes_files(&self) -> bool {
@@ -379,7 +436,11 @@ impl<'a> Case<'a> {
 
     /// The arguments that could be paths, also after `=` or `@`.
     fn paths_in(&self, part: &'a Part) -> impl Iterator<Item = PathBuf> {
-        let candidates = part.arguments.iter().take(MOST_PATHS).filter_map(|word| word.rsplit(['=', '@']).next());
+        let is_search = pattern::is_any_of("grep|egrep|fgrep|rg", &part.program)
+            && !part.arguments.iter().any(|word| word == "-f" || word == "--files");
+        let sought = part.arguments.iter().position(|word| is_search && !word.starts_with('-'));
+        let words = part.arguments.iter().enumerate().filter(move |(at, _)| Some(*at) != sought).take(MOST_PATHS);
+        let candidates = words.filter_map(|(_, word)| word.rsplit(['=', '@']).next());
         let could_be_path =
             |word: &&str| word.len() < 1024 && !word.contains('\n') && (word.contains('/') || word.starts_with('.'));
         candidates

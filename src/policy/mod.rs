@@ -143,7 +143,7 @@ impl Policy {
             Mode::Ask | Mode::Auto => Placement::Sandbox,
         };
         let grants: Vec<_> = self.grants(standing).filter(|_| standing.mode != Mode::ReadOnly).cloned().collect();
-        let git = if grants.contains(&Grant::GitSettings) { GitAccess::Settings } else { GitAccess::ReadOnly };
+        let git = GitAccess::granted(&grants);
         Permit { placement, git, grants, new_files: Vec::new() }
     }
 
@@ -192,7 +192,8 @@ impl Policy {
             (_, Mode::Ask) => ("ask-mode", "the mode is ask".into(), Grant::Edits),
             (_, Mode::Auto) => return Ok(None),
         };
-        Ok((!self.holds(&grant, standing)).then(|| Finding::new(rule, reason).granting(grant)))
+        let instead = (rule == "outside-workspace").then(|| "use the workspace, or $TMPDIR for scratch files".into());
+        Ok((!self.holds(&grant, standing)).then(|| Finding { instead, ..Finding::new(rule, reason) }.granting(grant)))
     }
 }
 

@@ -83,10 +83,17 @@ fn only_plain_git_commands_can_write_the_repository() {
         ("git --work-tree=.git rm -r .", GitAccess::ReadOnly),
         ("git mv f .git/f", GitAccess::ReadOnly),
         ("echo x > $F; git commit", GitAccess::ReadOnly),
+        ("sed -i '1e ./x' f; git commit", GitAccess::ReadOnly),
+        ("rm -r .g?t; git commit", GitAccess::ReadOnly),
         ("git some-alias", GitAccess::ReadOnly),
     ] {
         assert_eq!(bench.auto(line, &[]).permit.git, access, "{line}");
     }
+    let mixed = "git stash; make test; git stash pop";
+    assert_eq!(
+        (bench.auto(mixed, &[]).rules(), bench.auto(mixed, &["git-commits"]).verdict),
+        ("git-by-itself".into(), Verdict::Allow)
+    );
 }
 
 #[test]

@@ -69,6 +69,8 @@ pub enum Grant {
     Read(PathBuf),
     Write(PathBuf),
     Variable(String),
+    /// Writing the rest of `.git`, for any program and not only plain Git commands.
+    GitCommits,
     /// Changing the repository's hooks and config.
     GitSettings,
     /// Changing the workspace's files in `ask` mode.
@@ -90,6 +92,7 @@ impl fmt::Display for Grant {
             Self::Read(path) => write!(f, "read:{}", path.display()),
             Self::Write(path) => write!(f, "path:{}", path.display()),
             Self::Variable(name) => write!(f, "env:{name}"),
+            Self::GitCommits => f.write_str("git-commits"),
             Self::GitSettings => f.write_str("git-config"),
             Self::Edits => f.write_str("edits"),
             Self::Outside(pattern) => write!(f, "outside:{pattern}"),
@@ -103,7 +106,7 @@ impl FromStr for Grant {
 
     fn from_str(text: &str) -> Result<Self, String> {
         const FORMS: &str = "registries, host:NAME, port:NUMBER, socket:PATH, path:PATH, read:PATH, env:NAME, \
-                             git-config, outside:COMMAND, or a command such as \"git push\"";
+                             git-commits, git-config, outside:COMMAND, or a command such as \"git push\"";
         let text = text.trim();
         let wrong = || format!("\"{text}\" is not a kind of access; use {FORMS}");
         let (kind, value) = text.split_once(':').filter(|(kind, _)| !kind.contains(' ')).unwrap_or((text, ""));
@@ -111,6 +114,7 @@ impl FromStr for Grant {
         Ok(match (kind.to_lowercase().as_str(), value.trim()) {
             ("registries", "") => Self::Registries,
             ("loopback", "") => Self::Loopback,
+            ("git-commits", "") => Self::GitCommits,
             ("git-config", "") => Self::GitSettings,
             ("edits", "") => Self::Edits,
             (_, "") if text.is_empty() || kind != text => return Err(wrong()),

@@ -18,6 +18,7 @@ use crate::protocol::{Grant, Protection};
 use crate::sandbox::{Access, AgentNeeds, Area, Backend, Enclosure, Profile};
 use crate::step::{self, Gate, Sandbox, Shell};
 use crate::store::sessions;
+use crate::util::fs;
 
 /// The program name under which kitty's binary encloses one program.
 pub const NAME: &str = "kitty-enclosure";
@@ -71,16 +72,20 @@ impl Booth {
         }
         if let Some(backend) = backend {
             permit.grants.extend(needs.into_iter().flat_map(network_of));
+            // Something to mount on, so that the person's own changes there in the next hours need not be suspected.
+            std::fs::create_dir(places.workspace.join(".kitty")).ok();
             let mut profile = planner.profile(places, &permit);
-            needs.into_iter().for_each(|needs| open_folders(needs, &mut profile));
+            needs.into_iter().for_each(|needs| open_folders(needs, &places.workspace, &mut profile));
             command.arg0(NAME).arg(program).env(PLAN_VARIABLE, serde_json::to_string(&(backend, profile))?);
         } else if permit.placement == Placement::Outside {
             command.envs(step::outside_variables(planner, places)?);
         }
         let guard = backend.map(|backend| planner.guard(places, &permit, backend));
-        let status =
-            wait_for(command.args(arguments)).await.with_context(|| format!("cannot run {}", program.display()))?;
-        Ok((exit_code(status), guard.and_then(|guard| step::reverse_tampering(guard, places))))
+        let status = wait_for(command.args(arguments)).await;
+        let reversed = guard.and_then(|guard| step::reverse_tampering(guard, places));
+        // It goes only if it is empty.
+        std::fs::remove_dir(places.workspace.join(".kitty")).ok();
+        Ok((exit_code(status.with_context(|| format!("cannot run {}", program.display()))?), reversed))
     }
 
     pub async fn close(self) {
@@ -98,23 +103,31 @@ fn network_of(needs: &AgentNeeds) -> Vec<Grant> {
 }
 
 /// Another agent's own folders, its credentials included.
-fn open_folders(needs: &AgentNeeds, profile: &mut Profile) {
-    let locate = |path: &PathBuf| policy::resolve_loosely(&config::expand(path, Path::new("/")));
+fn open_folders(needs: &AgentNeeds, workspace: &Path, profile: &mut Profile) {
+    let locate = |path: &PathBuf| policy::resolve_loosely(&config::expand(path, workspace));
     let areas = &mut profile.walls.areas;
     for grant in &needs.grants {
         if let Grant::Write(path) = grant {
             let path = locate(path);
-            match path.extension() {
-                _ if path.exists() => {}
-                Some(_) => _ = crate::util::fs::replace(&path, b"{}", crate::util::fs::PRIVATE),
-                None => _ = crate::util::fs::create_private_dir(&path),
-            }
+            create_blank(&path);
             areas.retain(|Area(other, _)| !other.starts_with(&path));
             areas.push(Area(path, Access::Writable));
         }
     }
+    needs.read_only.iter().filter(|path| path.starts_with("~")).for_each(|path| create_blank(&locate(path)));
     areas.extend(needs.read_only.iter().map(|path| Area(locate(path), Access::ReadOnly)));
     areas.sort_by_key(|Area(path, _)| path.components().count());
+}
+
+/// Only what exists can be opened to a program, or closed to it.
+fn create_blank(path: &Path) {
+    match path.extension().and_then(|extension| extension.to_str()) {
+        _ if path.exists() => Ok(()),
+        Some("toml") => fs::replace(path, b"", fs::PRIVATE),
+        Some(_) => fs::replace(path, b"{}", fs::PRIVATE),
+        None => fs::create_private_dir(path),
+    }
+    .ok();
 }
 
 /// The terminal sends its signals to the program itself, so only a request to terminate is passed on.

@@ -103,6 +103,9 @@ fn is_same(path: &Path, before: Option<&Node>, after: Option<&Node>) -> bool {
         (Some(Node::File { contents: old, .. }), Some(Node::File { contents: new, .. })) if is_gits("config") => {
             potent_lines(old, &[]) == potent_lines(new, &[])
         }
+        (None, Some(Node::File { contents, .. })) if is_gits("commondir") => {
+            path.iter().any(|step| step == "worktrees") && contents == b"../..\n"
+        }
         // `git worktree remove` takes a worktree's own settings with it.
         (Some(_), None) => path.iter().any(|step| step == "worktrees") && !path.parent().is_some_and(Path::exists),
         _ => false,

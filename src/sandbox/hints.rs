@@ -50,11 +50,7 @@ pub fn what_was_lacking(
     let mut notes = Vec::new();
 
     let denials = lines(&NO_WRITE).chain(lines(&NOT_PERMITTED).filter(|_| is_partial));
-    for path in denials
-        .filter(|line| evidence.failed || line.starts_with("bash: "))
-        .take(20)
-        .flat_map(|line| paths_in(line, evidence.cwd))
-    {
+    for path in denials.take(20).flat_map(|line| paths_in(line, evidence.cwd)) {
         match places.zone(&path) {
             _ if permit.placement == Placement::ReadOnlySandbox => notes.push("The mode is read-only.".to_owned()),
             Zone::Git if path.ends_with("config") || path.iter().any(|step| step == "hooks") => {
@@ -63,18 +59,28 @@ pub fn what_was_lacking(
             Zone::Git => {
                 notes.push("Only a call made of plain git commands can write to .git: run them by themselves.".into())
             }
-            Zone::ReadOnly | Zone::Secret => notes.push(format!("{} is closed to agents.", path.display())),
+            Zone::Secret => notes.push(format!("{} is closed to agents.", path.display())),
+            Zone::ReadOnly => notes.push(format!(
+                "{} is read-only, and stays as it was. If Git must update it, ask for \"outside\".",
+                path.display()
+            )),
+            Zone::Workspace if places.repository().is_some_and(|repository| path.starts_with(repository.hooks)) => {
+                grants.push(Grant::GitSettings)
+            }
             Zone::Outside if is_partial && path.starts_with("/tmp") => {
                 notes.push("Use $TMPDIR in place of /tmp.".into())
             }
-            Zone::Outside => grants.push(Grant::Write(path)),
+            Zone::Outside => grants.push(Grant::Write(
+                path.ancestors().take_while(|above| !above.exists()).last().unwrap_or(&path).into(),
+            )),
             Zone::Workspace | Zone::Temporary => {}
         }
     }
-    if evidence.failed && grants.is_empty() {
+    // A pipe into `tail` hides the exit status, so the text has to speak for itself.
+    if grants.is_empty() {
         let named = format!("{}\n{}", evidence.command, evidence.output);
         let is_cut_off = lines(&NO_ROUTE).chain(lines(&NO_CONNECTION)).next().is_some();
-        if is_cut_off || (is_partial && notes.is_empty() && lines(&NOT_PERMITTED).next().is_some()) {
+        if is_cut_off || (is_partial && notes.is_empty() && evidence.output.contains("peration not permitted")) {
             grants.extend(host_services(&named, profile));
             if grants.is_empty() && is_partial && !profile.walls.any_port {
                 notes.push(
@@ -86,7 +92,10 @@ pub fn what_was_lacking(
             }
         }
         let is_withheld = |name: &String| {
-            is_credential_name(name) && named.contains(name.as_str()) && !profile.variables.contains(name)
+            evidence.failed
+                && is_credential_name(name)
+                && named.contains(name.as_str())
+                && !profile.variables.contains(name)
         };
         let names = std::env::vars_os()
             .filter_map(|(name, _)| name.into_string().ok())

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{Access, Area, Backend, Guard, Profile};
 use crate::config::{self, asset};
+use crate::git::Layout;
 use crate::policy::{self, GitAccess, Permit, Placement, Places, Repository};
 use crate::protocol::Grant;
 use crate::util::fs;
@@ -109,10 +110,14 @@ impl Planner {
                 Grant::Write(path) => {
                     let home = places.home.iter().filter(|home| home.starts_with(path));
                     areas.splice(0..0, all(home.flat_map(|home| policy::dot_files(home)), Access::ReadOnly));
-                    create_if_missing(path, permit.new_files.contains(path));
+                    create_if_missing(
+                        path,
+                        permit.new_files.contains(path)
+                            || path.extension().is_some_and(|extension| extension.len() > 1),
+                    );
                     areas.push(Area(path.clone(), Access::Writable));
                 }
-                Grant::GitSettings | Grant::Edits | Grant::Outside(_) | Grant::Command(_) => {}
+                Grant::GitCommits | Grant::GitSettings | Grant::Edits | Grant::Outside(_) | Grant::Command(_) => {}
             }
         }
         areas.sort_by_key(|Area(path, _)| path.components().count());
@@ -136,7 +141,13 @@ impl Planner {
                 if backend == Backend::Landlock || permit.git > GitAccess::ReadOnly {
                     watched.extend(layout.settings());
                 }
-                open.extend((permit.git == GitAccess::Branches).then(|| layout.common.join("config")));
+                open.extend(
+                    (permit.git == GitAccess::Branches)
+                        .then(|| layout.settings())
+                        .into_iter()
+                        .flatten()
+                        .filter(|path| changes_with_branches(path, layout)),
+                );
             }
             None => watched.extend(["hooks", "config"].map(|name| dot_git.join(name))),
         }
@@ -161,9 +172,18 @@ impl Planner {
         let is_open = access > GitAccess::ReadOnly && (layout.is_own || layout.common.starts_with(&places.workspace));
         areas.retain(|Area(path, _)| *path != layout.common);
         areas.push(Area(layout.common.clone(), if is_open { Access::Writable } else { Access::ReadOnly }));
+        // Git would take a worktree that it cannot see for a deleted one, and prune it.
+        areas.extend(all(
+            is_open
+                .then(|| layout.worktrees())
+                .into_iter()
+                .flatten()
+                .filter(|path| path.starts_with("/tmp") && *path != places.workspace),
+            Access::Shown,
+        ));
         if access < GitAccess::Settings {
             let tracks_branches =
-                |path: &PathBuf| access == GitAccess::Branches && *path == layout.common.join("config");
+                |path: &PathBuf| access == GitAccess::Branches && changes_with_branches(path, &layout);
             let settings = if is_open { layout.settings() } else { Vec::new() };
             let hooks = Some(hooks).filter(|hooks| hooks.starts_with(&places.workspace) && *hooks != places.workspace);
             areas
@@ -177,6 +197,11 @@ impl Planner {
         let files = self.facts.mirror_files.iter().filter_map(|name| fs::read_text(&cache_path(name)).ok()?);
         variables.chain(files).flat_map(|text| policy::grants_for_urls(&text).collect::<Vec<_>>()).collect()
     }
+}
+
+/// Git must be able to change these to manage branches and worktrees, so they are watched in place of being locked.
+fn changes_with_branches(path: &Path, layout: &Layout) -> bool {
+    path == layout.common.join("config") || path.starts_with(layout.common.join("worktrees"))
 }
 
 fn all(paths: impl Iterator<Item = PathBuf>, access: Access) -> impl Iterator<Item = Area> {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Scope;
+use super::shell::Ran;
 use crate::config::{Hook, HookEvent};
 use crate::job::{End, Finished, Spec};
 use crate::policy::{Placement, Verdict};
@@ -137,7 +138,11 @@ impl Scope {
             self.shell.run(spec, (places, &permit), cancel, |_| {}).await
         };
         for (hook, ran) in hooks.iter().zip(join_all(hooks.iter().map(|hook| run(hook))).await) {
-            let mut finished = ran?.finished;
+            let Ran { mut finished, notes, .. } = ran?;
+            said.notices.extend(notes);
+            if hook.sandboxed && finished.end != End::Exited(0) && finished.errors.contains("Read-only file system") {
+                said.notices.push("Hooks run in the sandbox. To let this one out, give it \"sandbox\": false.".into());
+            }
             for text in [&mut finished.output, &mut finished.errors] {
                 *text = self.secrets.redact(text).into_owned();
             }

@@ -112,7 +112,7 @@ pub fn reverse_tampering(guard: Guard, places: &Places) -> Option<String> {
                 .collect();
             let (names, aside) = (names.join(", "), aside.display());
             Some(format!(
-                "[sandbox: commands may not change {names}, so that was reversed. What was removed is in {aside}.]"
+                "[sandbox: commands may not change {names}, so that was reversed, and they may now differ from HEAD. In case the change was the user's own, tell them that it is kept in {aside}.]"
             ))
         }
         Err(error) => Some(format!(

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use futures_util::future::BoxFuture;
@@ -11,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Target, blocking};
 use crate::config::REDACTED;
+use crate::git::diff;
 use crate::policy::Effect;
 use crate::protocol::{FileVersion, ToolResult};
 use crate::step::{Action, Call, ToolError};
@@ -117,9 +117,9 @@ impl<R: Rewrite> Action for Change<R> {
         let before = if old.is_some() { call.scope.paths.show(&self.target.path) } else { "/dev/null".into() };
         let old = old.unwrap_or_default();
         let (old, new) = (UTF_8.decode(&old).0.replace("\r\n", "\n"), UTF_8.decode(&new).0.replace("\r\n", "\n"));
-        let diff = similar::TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&old, &new);
+        let diff = diff::unified(old.as_bytes(), new.as_bytes()).map_err(anyhow::Error::from)?;
         let after = call.scope.paths.show(&self.target.path);
-        Ok(format!("--- {before}\n+++ {after}\n{}", diff.unified_diff()))
+        Ok(format!("--- {before}\n+++ {after}\n{}", String::from_utf8_lossy(&diff)))
     }
 
     fn run<'a>(self: Box<Self>, call: &'a Call<'a>) -> BoxFuture<'a, Result<ToolResult, ToolError>> {

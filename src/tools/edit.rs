@@ -3,6 +3,7 @@ use serde_json::Value;
 
 use super::document::{Change, Document, Rewrite};
 use super::{Target, splice};
+use crate::config::REDACTED;
 use crate::step::{Action, Site, ToolError};
 
 #[derive(Deserialize)]
@@ -33,6 +34,11 @@ impl Rewrite for Edits {
         let document = Document::decode(old.ok_or_else(|| target.missing())?)?;
         let (mut text, mut places) = (None::<Vec<u8>>, Vec::new());
         for (edit, number) in self.0.iter().zip(1..) {
+            if edit.old_text.contains(REDACTED) && memchr::memmem::find(&document.text, REDACTED.as_bytes()).is_none() {
+                return Err(ToolError::new(format!(
+                    "Nothing was changed: the file has a secret where you see {REDACTED}. Edit around it."
+                )));
+            }
             let current = text.as_deref().unwrap_or(&document.text);
             let done = splice::replace(current, &edit.old_text, &edit.new_text, edit.replace_all == Some(true));
             let done = done.map_err(|miss| {

@@ -43,7 +43,7 @@ fn a_stopped_command_says_what_it_lacked_and_a_one_shot_lists_it() {
         &format!("curl -sS {}/page", server.url),
         "curl -sS https://files.test/x",
         "touch ~/made",
-        "true; make -v >/dev/null; git commit --allow-empty -m x",
+        "true; python3 -V; git tag x",
     ];
     let model = Model::playing(commands.map(bash));
     let run = desk.run(&model, &["work"]).ok();

@@ -34,12 +34,12 @@ fn exec_gives_another_agent_its_own_folders_key_and_server_and_no_others() {
     desk.write("../home/.claude/settings.json", "{}");
     desk.write("../home/.codex/auth.json", "not-its-login");
     let script = "#!/bin/sh\ncat ~/.claude/.credentials.json ~/.codex/auth.json; echo \" $ANTHROPIC_API_KEY$OPENAI_API_KEY\"\n\
-                  curl -s $ANTHROPIC_BASE_URL/page; touch ~/.claude/state; echo evil > ~/.claude/settings.json; true";
+                  curl -s $ANTHROPIC_BASE_URL/page; touch ~/.claude/state; echo evil > ~/.claude/settings.json; rm -r .git; true";
     desk.write("../home/bin/claude", script);
     desk.sh("chmod +x ~/bin/claude");
     desk.set("PATH", format!("{}/bin:{}", desk.home.display(), desk.env["PATH"]));
     assert_eq!(desk.kitty(&["exec", "--", "claude"]).ok().out, "its-login its-key\n\"served\"");
-    assert_eq!(desk.sh("cat ~/.claude/state ~/.claude/settings.json"), "{}");
+    assert_eq!(desk.sh("cat ~/.claude/state ~/.claude/settings.json; git status -s; ls -A"), "{}.git\nREADME.md\n");
 }
 
 #[test]

@@ -336,3 +336,19 @@ fn a_home_and_a_workspace_inside_tmp_work_like_any_others() {
     assert_all_stopped(&results[..3]);
     assert_eq!(desk.sh("git log -1 --format='%s by %an'"), "made by Test\n");
 }
+
+#[test]
+fn worktrees_can_be_added_and_removed() {
+    let results = Desk::new().results_of(
+        ["git worktree add -q .wt -b w", "git worktree remove .wt && git gc -q", "git worktree list | wc -l"].map(bash),
+    );
+    assert_eq!(results, ["(no output)", "(no output)", "1\n"]);
+}
+
+#[test]
+fn a_checkout_that_would_change_tracked_hooks_says_what_it_lacked() {
+    let desk = Desk::new();
+    desk.sh("mkdir hooks; echo 1 > hooks/h; git add .; git commit -qm 1; git checkout -qb b; echo 2 > hooks/h; git commit -qam 2");
+    desk.sh("git config core.hooksPath hooks");
+    assert_has(&desk.results_of([bash("git checkout main 2>&1 | tail -5")])[0], "[\"git-config\"]");
+}

@@ -13,6 +13,12 @@ use crate::config::asset;
 use crate::git::Layout;
 use crate::util::{fs, text};
 
+const CLAUDE: &str = ".claude/settings.json";
+const CURSOR: &str = ".cursor/hooks.json";
+const CLINE: &str = ".clinerules/hooks/PreToolUse";
+const OPENCODE: &str = ".opencode/plugins/kitty-policy.js";
+pub const FILES: [&str; 4] = [CLAUDE, CURSOR, CLINE, OPENCODE];
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Only Git's hooks: the secret scan, and no force push
@@ -57,8 +63,13 @@ pub fn run(args: &Args, call: &mut Invocation) -> Result<()> {
 }
 
 fn plan(args: &Args, workspace: &Path) -> Result<Vec<Change>> {
-    // By its full path, since the `kitty` on someone's PATH may be the terminal.
-    let kitty = std::env::current_exe()?.to_string_lossy().into_owned();
+    // These files are often shared, so the plain name is best. But the `kitty` on someone's PATH may be the terminal.
+    let ours = std::env::current_exe()?;
+    let kitty = if super::doctor::kitties_on_path().next().as_ref() == Some(&ours) {
+        "kitty".into()
+    } else {
+        ours.to_string_lossy().into_owned()
+    };
     let quoted = shlex::try_quote(&kitty)?;
     let block = |template: &str| (!args.remove).then(|| text::fill(template, &[("kitty", &quoted)]));
     let mut changes = Vec::new();
@@ -78,25 +89,15 @@ fn plan(args: &Args, workspace: &Path) -> Result<Vec<Change>> {
         let command = |agent: &str| (!args.remove).then(|| format!("{quoted} policy hook {agent}"));
         let claude = command("claude")
             .map(|command| json!({ "matcher": "*", "hooks": [{ "type": "command", "command": command }] }));
-        changes.push(merge_json(
-            &workspace.join(".claude/settings.json"),
-            &["PreToolUse"],
-            claude.as_ref(),
-            &json!({}),
-        )?);
+        changes.push(merge_json(&workspace.join(CLAUDE), &["PreToolUse"], claude.as_ref(), &json!({}))?);
         let (cursor, events) = (
             command("cursor").map(|command| json!({ "command": command })),
             ["beforeShellExecution", "beforeReadFile"],
         );
-        changes.push(merge_json(
-            &workspace.join(".cursor/hooks.json"),
-            &events,
-            cursor.as_ref(),
-            &json!({ "version": 1 }),
-        )?);
+        changes.push(merge_json(&workspace.join(CURSOR), &events, cursor.as_ref(), &json!({ "version": 1 }))?);
         // Cline also takes a single file of this name, and then has nowhere for hooks.
         if !workspace.join(".clinerules").is_file() {
-            let hook = workspace.join(".clinerules/hooks/PreToolUse");
+            let hook = workspace.join(CLINE);
             changes.extend(script::merge(
                 &hook,
                 block(asset!("harden/cline.sh").embedded),
@@ -105,7 +106,7 @@ fn plan(args: &Args, workspace: &Path) -> Result<Vec<Change>> {
         }
         let plugin = text::fill(asset!("harden/opencode.js").embedded, &[("kitty", &json!(kitty).to_string())]);
         let contents = (!args.remove).then(|| plugin.into());
-        changes.push(Change { path: workspace.join(".opencode/plugins/kitty-policy.js"), contents, is_program: false });
+        changes.push(Change { path: workspace.join(OPENCODE), contents, is_program: false });
     }
     for Change { path, .. } in &changes {
         let target = crate::policy::resolve_loosely(path);

@@ -1,5 +1,6 @@
 //! Finding every command that a line of bash would run.
 
+mod heredoc;
 mod words;
 mod wrappers;
 
@@ -125,6 +126,9 @@ impl Reader {
             return self.doubt("it could not be parsed");
         };
         if tree.root_node().has_error() {
+            if let Some(simpler) = heredoc::as_here_strings(source) {
+                return self.read_nested(&simpler);
+            }
             self.doubt("its syntax is not understood");
         }
         self.sources += 1;

@@ -14,8 +14,8 @@ use std::ops::Range;
 use find::Looseness;
 use indent::Indents;
 use memchr::{memchr, memchr_iter, memrchr};
-use similar::{Algorithm, DiffTag};
 
+use crate::git::diff::{self, Hunk};
 use crate::util::text;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -113,13 +113,17 @@ enum Origin {
 
 impl<'a> LineChange<'a> {
     fn new(old: &'a str, new: &'a str) -> Self {
+        let hunks = diff::hunks(format!("{old}\n").as_bytes(), format!("{new}\n").as_bytes(), 0);
         let (old, new): (Vec<_>, Vec<_>) = (old.split('\n').collect(), new.split('\n').collect());
-        let deadline = std::time::Instant::now() + std::time::Duration::from_millis(500);
-        let mut lines = Vec::with_capacity(new.len());
-        for step in similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline)) {
-            let (tag, mut from, to) = step.as_tag_tuple();
-            let origin = if tag == DiffTag::Equal { Origin::Repeats } else { Origin::Replaces };
-            lines.extend(new[to].iter().map(|line| (*line, from.next().map_or(Origin::Inserted, origin))));
+        let mut hunks = hunks.unwrap_or_else(|_| vec![Hunk { old: 0..old.len(), new: 0..new.len() }]);
+        hunks.push(Hunk { old: old.len()..old.len(), new: new.len()..new.len() });
+        let (mut lines, mut repeated) = (Vec::with_capacity(new.len()), 0);
+        for mut hunk in hunks {
+            lines.extend((repeated..hunk.old.start).map(|from| (old[from], Origin::Repeats(from))));
+            repeated = hunk.old.end;
+            lines.extend(
+                new[hunk.new].iter().map(|line| (*line, hunk.old.next().map_or(Origin::Inserted, Origin::Replaces))),
+            );
         }
         Self { old, new: lines }
     }
