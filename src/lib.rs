@@ -21,6 +21,8 @@ pub mod agent;
 pub mod step;
 
 // Services
+pub mod checkpoint;
+
 pub mod job;
 
 pub mod sandbox;

@@ -31,6 +31,7 @@ CREATE TABLE entries (
     session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
     seq     INTEGER NOT NULL,
     at      INTEGER NOT NULL,
+    -- For looking entries up. It becomes 'rewound' when a later rewind takes the entry out of the conversation.
     kind    TEXT NOT NULL,
     -- JSON: a protocol::Entry.
     body    TEXT NOT NULL,
@@ -67,3 +68,67 @@ CREATE TABLE decisions (
 ) STRICT;
 
 CREATE INDEX decisions_by_session ON decisions (session);
+
+-- Each workspace as it was last seen. A path with no row is absent. States are checkpoint::State's bytes.
+CREATE TABLE picture (
+    workspace INTEGER NOT NULL,
+    path      BLOB NOT NULL,
+    state     BLOB NOT NULL,
+    -- A hash of the file's size, times and inode, or 0 if those cannot be trusted.
+    stamp     INTEGER NOT NULL,
+    PRIMARY KEY (workspace, path)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX skipped_paths ON picture (workspace, path) WHERE state = x'01';
+
+-- The unprotected paths that the person has been told of.
+CREATE TABLE told_of (
+    workspace INTEGER NOT NULL,
+    path      BLOB NOT NULL,
+    PRIMARY KEY (workspace, path)
+) STRICT, WITHOUT ROWID;
+
+-- About how many bytes each workspace's stored contents take.
+CREATE TABLE picture_sizes (
+    workspace INTEGER PRIMARY KEY,
+    bytes     INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE changes (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    workspace INTEGER NOT NULL REFERENCES workspaces,
+    session   INTEGER REFERENCES sessions ON DELETE SET NULL,
+    at        INTEGER NOT NULL,
+    -- step, undo, redo, restore, or checkpoint: a named one, whose files are those that have changed since.
+    kind      TEXT NOT NULL,
+    subject   TEXT NOT NULL,
+    head      TEXT NOT NULL,
+    uncertain INTEGER NOT NULL DEFAULT 0,
+    undone    INTEGER NOT NULL DEFAULT 0,
+    -- JSON: the ids of the changes that this one reverses whole.
+    reverses  TEXT NOT NULL DEFAULT '[]'
+) STRICT;
+
+CREATE INDEX changes_by_kind ON changes (workspace, kind);
+
+CREATE TABLE change_files (
+    change INTEGER NOT NULL REFERENCES changes ON DELETE CASCADE,
+    path   BLOB NOT NULL,
+    before BLOB NOT NULL,
+    after  BLOB NOT NULL,
+    PRIMARY KEY (change, path)
+) STRICT, WITHOUT ROWID;
+
+-- The step or restore that is under way in a workspace. One that is here when the workspace's lock is free was cut
+-- short by a crash.
+CREATE TABLE under_way (
+    workspace INTEGER PRIMARY KEY,
+    -- JSON: a checkpoint::Intent.
+    intent    TEXT NOT NULL
+) STRICT;
+
+-- What a session's model is to be told at its next request.
+CREATE TABLE tidings (
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    text    TEXT NOT NULL
+) STRICT;

@@ -110,7 +110,11 @@ impl Context {
             Entry::Result(result) => self.add_result(record.seq, result),
             // A request may have gone out with what was said so far, so later words must not join that message.
             Entry::TurnEnded(_) => self.seal(),
-            Entry::Instructions { .. } | Entry::Setup(_) | Entry::Notice { .. } | Entry::Compaction(_) => {}
+            Entry::Instructions { .. }
+            | Entry::Setup(_)
+            | Entry::Notice { .. }
+            | Entry::Compaction(_)
+            | Entry::Rewind { .. } => {}
         }
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Journal;
 use super::turn::Halt;
-use crate::protocol::{Answer, Command, Delivery, Entry, Event, Question, QuestionId, Queued, Record};
+use crate::protocol::{Answer, Command, Delivery, Entry, Event, Question, QuestionId, Queued, Record, Seq};
 use crate::step::Ask;
 use crate::store::queue;
 
@@ -18,6 +18,7 @@ pub enum Work {
     Turn,
     Compact,
     UseModel,
+    Rewind(Seq),
 }
 
 pub struct Mailbox {
@@ -33,6 +34,7 @@ pub struct Mailbox {
     questions_asked: u64,
     model_choice: Option<(Option<String>, Option<String>)>,
     wants_compaction: bool,
+    rewind_to: Option<Seq>,
     closed: bool,
 }
 
@@ -58,6 +60,7 @@ impl Mailbox {
             questions_asked: 0,
             model_choice: None,
             wants_compaction: false,
+            rewind_to: None,
             closed: false,
         };
         mailbox.show_queue();
@@ -68,7 +71,9 @@ impl Mailbox {
     pub async fn next_work(&mut self) -> Option<Work> {
         while !self.closed {
             self.cancel = CancellationToken::new();
-            if self.model_choice.is_some() {
+            if let Some(to) = self.rewind_to.take() {
+                return Some(Work::Rewind(to));
+            } else if self.model_choice.is_some() {
                 return Some(Work::UseModel);
             } else if self.take_compaction_request() {
                 return Some(Work::Compact);
@@ -179,6 +184,7 @@ impl Mailbox {
             }
             Some(Command::UseModel { provider, model }) => self.model_choice = Some((provider, model)),
             Some(Command::UseMode { mode }) => self.journal.update(|status| status.mode = mode),
+            Some(Command::Rewind { to }) => self.rewind_to = Some(to),
             Some(Command::Compact) => self.wants_compaction = true,
             None => {
                 self.closed = true;

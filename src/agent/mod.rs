@@ -17,7 +17,7 @@ mod turn;
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use context::Context;
 pub use journal::Journal;
 use mailbox::{Mailbox, Work};
@@ -25,10 +25,10 @@ use tokio::sync::mpsc;
 use turn::{Halt, Turn};
 
 use crate::config::{Config, Key, Name, Setting, Source};
-use crate::protocol::{Activity, Choices, Command, Entry, Event, Outcome, Record};
+use crate::protocol::{Activity, Choices, Command, Entry, Event, Outcome, Record, Seq};
 use crate::provider::{Client, Endpoint};
 use crate::step::{Ask, Steps};
-use crate::store::sessions;
+use crate::store::{entries, sessions};
 
 pub struct Agent {
     config: Config,
@@ -75,6 +75,7 @@ impl Agent {
                 Work::Turn => self.take_turn().await,
                 Work::Compact => self.compact().await,
                 Work::UseModel => self.use_model(),
+                Work::Rewind(to) => self.rewind(to),
             };
             if let Err(error) = done {
                 // The log may now lack something that the context has, or the reverse.
@@ -141,6 +142,17 @@ impl Agent {
                     .map_err(|objection| Halt::Failed(anyhow!(objection)))?,
             );
         }
+        Ok(())
+    }
+
+    fn rewind(&mut self, to: Seq) -> Result<()> {
+        let found = self.journal.store.read(|db| entries::page(db, &self.journal.session, Seq(to.0 - 1), 1))?.pop();
+        let Some(Entry::Prompt { text }) = found.filter(|record| record.seq == to).map(|record| record.entry) else {
+            bail!("entry {to} is not a prompt of this conversation");
+        };
+        self.context = None;
+        self.journal.record(Entry::Rewind { to })?;
+        self.journal.publish(Event::Returned { texts: vec![text] });
         Ok(())
     }
 

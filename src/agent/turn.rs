@@ -17,6 +17,7 @@ use crate::config::{Config, Key};
 use crate::protocol::{Delta, Entry, Event, Part, Queued, Reply, Stop, ToolCall, Withheld};
 use crate::provider::{self, Failure, FailureKind};
 use crate::step::{Done, Limits, Steps};
+use crate::store::tidings;
 use crate::util::text;
 
 /// How many times in a row a model is asked to put right a reply that cannot be used.
@@ -87,6 +88,9 @@ impl Turn<'_> {
             progress.repeats = Repeats::default();
         }
         self.make_room(progress).await?;
+        for (row, text) in self.journal.store.read(|db| tidings::list(db, &self.journal.session))? {
+            self.context.apply(&*self.journal.record_with(Entry::Reminder { text }, |db| tidings::remove(db, row))?);
+        }
         let mode = self.steps.scope.mode();
         if mode != self.context.view.mode {
             self.record(Entry::Mode { mode })?;

@@ -117,7 +117,7 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
 fn run_command(command: Shared, paths: Paths, flags: Flags, json: bool) -> Result<ExitCode> {
     let mut out = BufWriter::new(io::stdout());
     let input = if io::stdin().is_terminal() { Input::Terminal } else { Input::Piped };
-    let outcome = block_on(command.run(&mut Invocation { paths, flags, json, input, out: &mut out }));
+    let outcome = block_on(command.run(&mut Invocation { paths, flags, json, input, live: None, out: &mut out }));
     out.flush()?;
     outcome.map(|()| ExitCode::SUCCESS)
 }

@@ -4,6 +4,7 @@ mod audit;
 mod config;
 mod doctor;
 mod harden;
+pub mod history;
 mod init;
 mod login;
 mod policy;
@@ -19,13 +20,15 @@ use clap::Subcommand;
 use serde::Serialize;
 
 use crate::config::{Config, Flags, Paths};
-use crate::runtime::Runtime;
+use crate::runtime::{Handle, Runtime};
 use crate::util::text;
 
 #[derive(Debug, Subcommand)]
 pub enum Shared {
     /// List, search, show, export, fork or delete sessions
     Sessions(sessions::Args),
+    #[command(flatten)]
+    History(history::History),
     /// Show the model, workspace and sessions in use here
     Status,
     /// Show or change settings
@@ -50,6 +53,7 @@ impl Shared {
     pub async fn run(self, call: &mut Invocation<'_>) -> Result<()> {
         match self {
             Self::Sessions(args) => sessions::run(args, call),
+            Self::History(command) => history::run(command, call).await,
             Self::Status => status::run(call),
             Self::Config(args) => config::run(args, call),
             Self::Init => init::run(call),
@@ -83,6 +87,8 @@ pub struct Invocation<'a> {
     pub flags: Flags,
     pub json: bool,
     pub input: Input,
+    /// The session that the command was typed in.
+    pub live: Option<Handle>,
     pub out: &'a mut (dyn Write + Send),
 }
 
@@ -94,6 +100,10 @@ impl Invocation<'_> {
 
     fn runtime(&self) -> Result<Runtime> {
         Runtime::open(self.config()?)
+    }
+
+    fn session(&self) -> Option<&str> {
+        self.live.as_ref().map(|live| live.id.0.as_str())
     }
 
     /// `data` with `--json`, else `prose`.

@@ -40,6 +40,9 @@ enum Action {
     },
     /// Copy a session, to take it another way; prints the new id
     Fork {
+        /// Leave out this prompt and what came after, as `kitty rewind` numbers them
+        #[arg(long, value_name = "N")]
+        before: Option<usize>,
         /// Any unique start of an id [default: the latest]
         id: Option<String>,
     },
@@ -80,17 +83,20 @@ pub fn run(Args { action, all }: Args, call: &mut Invocation) -> Result<()> {
                 })),
             })
         }
-        Action::Show { id, output: None } => export(&runtime, &runtime.session(id.as_deref())?, call.json, call.out),
+        Action::Show { id, output: None } => {
+            export(&runtime, &runtime.session(id.as_deref().or(call.session()))?, call.json, call.out)
+        }
         Action::Show { id, output: Some(path) } => {
-            let (session, path) = (runtime.session(id.as_deref())?, crate::config::expand(&path, &call.paths.folder));
+            let (session, path) =
+                (runtime.session(id.as_deref().or(call.session()))?, crate::config::expand(&path, &call.paths.folder));
             let file = std::fs::File::options().write(true).create_new(true).mode(fs::PRIVATE).open(&path);
             let mut file = BufWriter::new(file.with_context(|| format!("cannot create {}", path.display()))?);
             export(&runtime, &session, call.json, &mut file)?;
             file.flush().with_context(|| format!("cannot write {}", path.display()))?;
             call.say(&format!("Saved to {}", call.paths.show(&path)))
         }
-        Action::Fork { id } => {
-            let copy = runtime.fork(&runtime.session(id.as_deref())?.id)?;
+        Action::Fork { id, before } => {
+            let copy = runtime.fork(&runtime.session(id.as_deref().or(call.session()))?.id, before)?;
             call.report(&json!({ "id": copy }), || copy.to_string())
         }
         Action::Delete { ids } => {

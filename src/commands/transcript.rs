@@ -50,6 +50,7 @@ pub fn how_to_allow(grants: &[Grant]) -> String {
     if flags.is_empty() { flags } else { format!("\nTo allow it for one run, add:{}", text::escaped(&flags)) }
 }
 
+pub const REWOUND: &str = "The conversation was rewound to here.";
 pub const COMPACTED: &str = "Earlier steps were summarised to make room.";
 
 pub fn describe_usage(usage: &Usage) -> String {
@@ -98,6 +99,7 @@ pub fn markdown(entry: &Entry) -> Option<String> {
         }
         Entry::Result(result) => Some(fenced(&result.text)),
         Entry::Notice { text } => Some(format!("> {text}")),
+        Entry::Rewind { .. } => Some(format!("> {REWOUND}")),
         Entry::Compaction(_) => Some(format!("> {COMPACTED}")),
         Entry::TurnEnded(outcome) => describe_outcome(outcome).map(|ending| format!("> {ending}")),
         Entry::Setup(_) | Entry::Mode { .. } | Entry::Instructions { .. } | Entry::Reminder { .. } => None,

@@ -21,6 +21,7 @@ pub enum Key {
     Retries,
     StallTimeout,
     CaFile,
+    CheckpointQuota,
 }
 
 /// What it takes for a project's value to apply before the person trusts it.
@@ -34,7 +35,7 @@ pub(super) enum Untrusted {
 const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 impl Key {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Provider,
         Self::Model,
         Self::BaseUrl,
@@ -50,6 +51,7 @@ impl Key {
         Self::Retries,
         Self::StallTimeout,
         Self::CaFile,
+        Self::CheckpointQuota,
     ];
 
     pub fn name(self) -> &'static str {
@@ -69,6 +71,7 @@ impl Key {
             Self::Retries => "retries",
             Self::StallTimeout => "stall_timeout",
             Self::CaFile => "ca_file",
+            Self::CheckpointQuota => "checkpoint_quota",
         }
     }
 
@@ -109,7 +112,11 @@ impl Key {
             Self::Mode => one_of(&Mode::NAMES),
             Self::Sandbox => one_of(&["best", "partial", "none"]),
             Self::Retries => whole_number(0),
-            Self::MaxOutputTokens | Self::ContextWindow | Self::MaxSteps | Self::StallTimeout => whole_number(1),
+            Self::MaxOutputTokens
+            | Self::ContextWindow
+            | Self::MaxSteps
+            | Self::StallTimeout
+            | Self::CheckpointQuota => whole_number(1),
             Self::MaxCost => match raw.trim_start_matches('$').parse::<f64>() {
                 Ok(dollars) if dollars > 0.0 && dollars.is_finite() => Ok(dollars.to_string()),
                 _ => Err("an amount of US dollars above zero, such as 2.50".into()),
@@ -128,6 +135,8 @@ impl Key {
             Self::Provider | Self::BaseUrl | Self::ApiKey | Self::Profile | Self::CaFile | Self::Sandbox => {
                 Untrusted::Never
             }
+            // A small one would throw the person's history away.
+            Self::CheckpointQuota => Untrusted::Never,
             Self::Mode | Self::MaxSteps | Self::MaxCost => Untrusted::IfTighter,
             _ => Untrusted::Applies,
         }

@@ -58,6 +58,10 @@ impl Paths {
         self.home.join("sessions").join(&id.0)
     }
 
+    pub fn checkpoints(&self) -> PathBuf {
+        self.home.join("checkpoints")
+    }
+
     pub fn crashes(&self) -> PathBuf {
         self.home.join("crashes")
     }

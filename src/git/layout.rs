@@ -7,6 +7,8 @@ use crate::util::fs;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     workspace: PathBuf,
+    /// Where this workspace's HEAD is.
+    own: PathBuf,
     /// Objects, refs, config and hooks: `.git` itself, unless the workspace is a linked worktree or a submodule.
     pub common: PathBuf,
     /// Whether the repository agrees that this workspace is its own. A `.git` file can point at anyone's.
@@ -16,9 +18,9 @@ pub struct Layout {
 impl Layout {
     pub fn of(workspace: &Path) -> Option<Self> {
         let dot_git = workspace.join(".git");
-        let layout = |common, is_own| Some(Self { workspace: workspace.into(), common, is_own });
+        let layout = |own, common, is_own| Some(Self { workspace: workspace.into(), own, common, is_own });
         if dot_git.symlink_metadata().ok()?.is_dir() {
-            return layout(dot_git, true);
+            return layout(dot_git.clone(), dot_git, true);
         }
         let pointer = |file: &Path, label: &str| {
             let text = fs::read_text(file).ok()??;
@@ -27,10 +29,10 @@ impl Layout {
         };
         let own = pointer(&dot_git, "gitdir:").or_else(|| dot_git.canonicalize().ok())?;
         if pointer(&own.join("gitdir"), "") == Some(dot_git) && own.parent()?.ends_with("worktrees") {
-            return layout(own.parent()?.parent()?.into(), true);
+            return layout(own.clone(), own.parent()?.parent()?.into(), true);
         }
         let is_submodule = pointer(&own.join("config"), "worktree =").as_deref() == Some(workspace);
-        layout(own, is_submodule)
+        layout(own.clone(), own, is_submodule)
     }
 
     /// What a repository and all of its worktrees have in common.
@@ -58,6 +60,19 @@ impl Layout {
         let set = config.and_then(|config| config.get_path("core.hooksPath").ok());
         let folder = set.map_or(self.common.join("hooks"), |folder| self.workspace.join(folder));
         fs::resolve(&folder).unwrap_or(folder)
+    }
+
+    /// HEAD's branch and commit. It is read at every step, so without opening the repository.
+    pub fn head(&self) -> String {
+        let read = |path: PathBuf| std::fs::read_to_string(path).ok();
+        let head = read(self.own.join("HEAD")).unwrap_or_default();
+        let Some(branch) = head.trim().strip_prefix("ref: ") else { return head };
+        let packed = || {
+            read(self.common.join("packed-refs"))?
+                .lines()
+                .find_map(|line| line.strip_suffix(branch)?.strip_suffix(' ').map(String::from))
+        };
+        format!("{branch} {}", read(self.common.join(branch)).or_else(packed).unwrap_or_default().trim())
     }
 
     /// The linked worktrees' folders.

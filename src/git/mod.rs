@@ -3,10 +3,13 @@
 pub mod diff;
 mod layout;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use git2::Repository;
 pub use layout::Layout;
+
+/// A file's mode and blob in a commit.
+pub type Committed = (u32, git2::Oid);
 
 pub struct Repo(Repository);
 
@@ -52,6 +55,42 @@ impl Repo {
             }
         }
         Ok(())
+    }
+
+    /// The paths that may differ from HEAD, untracked ones included, each with its mode and blob there.
+    pub fn changed_since_head(&self) -> Result<Vec<(PathBuf, Option<Committed>)>, git2::Error> {
+        let (head, mut options) = (self.0.head().and_then(|head| head.peel_to_tree()).ok(), git2::DiffOptions::new());
+        options.include_untracked(true).recurse_untracked_dirs(true).include_typechange(true).ignore_submodules(true);
+        let diff = self.0.diff_tree_to_workdir_with_index(head.as_ref(), Some(&mut options))?;
+        let committed = |path: &Path| {
+            head.as_ref()?.get_path(path).ok().filter(|entry| entry.kind() == Some(git2::ObjectType::Blob))
+        };
+        let paths = diff.deltas().filter_map(|delta| delta.new_file().path());
+        Ok(paths
+            .map(|path| (path.into(), committed(path).map(|entry| (entry.filemode() as u32, entry.id()))))
+            .collect())
+    }
+
+    pub fn blob(&self, id: git2::Oid) -> Option<Vec<u8>> {
+        Some(self.0.find_blob(id).ok()?.content().into())
+    }
+
+    /// A file's contents with the line endings that Git would store.
+    pub fn as_stored(&self, path: &Path, contents: Vec<u8>) -> Vec<u8> {
+        let is_set = |name| {
+            self.0.get_attr(path, name, Default::default()).is_ok_and(|value| {
+                !matches!(git2::AttrValue::from_string(value), git2::AttrValue::Unspecified | git2::AttrValue::False)
+            })
+        };
+        let automatic = || {
+            self.0.config().and_then(|config| config.get_string("core.autocrlf")).is_ok_and(|value| value != "false")
+        };
+        match str::from_utf8(&contents) {
+            Ok(text) if text.contains("\r\n") && (is_set("text") || is_set("eol") || automatic()) => {
+                text.replace("\r\n", "\n").into()
+            }
+            _ => contents,
+        }
     }
 
     /// Whether Git tracks this path, which is relative to the workspace. Ignoring it then has no effect.

@@ -58,6 +58,8 @@ pub struct Finished {
     pub errors: String,
     /// The hosts that the sandbox kept it from.
     pub refused_hosts: Vec<String>,
+    /// Something that an earlier command left running was alive when this one started.
+    pub had_company: bool,
 }
 
 impl Finished {
@@ -68,6 +70,7 @@ impl Finished {
             logged: false,
             errors: String::new(),
             refused_hosts: Vec::new(),
+            had_company: false,
         }
     }
 }

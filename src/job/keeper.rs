@@ -84,7 +84,7 @@ struct Keeper {
     /// The start of an order whose line has not ended yet.
     unread: Vec<u8>,
     jobs: Vec<Job>,
-    /// The process groups of finished commands that left something running. Only where there is no `/proc` to ask.
+    /// The process groups of finished commands that left something running, such as a server for the next one.
     strays: Vec<Pid>,
     /// Read and discarded, so that strays neither block nor die of a broken pipe.
     stray_pipes: Vec<PipeReader>,
@@ -96,6 +96,7 @@ struct Job {
     id: JobId,
     shell: Pid,
     mark: Mark,
+    had_company: bool,
     init: Option<Pid>,
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
@@ -200,6 +201,7 @@ impl Keeper {
                     shell,
                     pipe: Some(pipe),
                     mark,
+                    had_company: self.strays.iter().any(|group| test_kill_process_group(*group).is_ok()),
                     capture,
                     errors,
                     init: self.launcher.init(),
@@ -236,8 +238,7 @@ impl Keeper {
 
     fn finish(&mut self, job: Job, end: End) -> io::Result<()> {
         self.stray_pipes.extend(job.pipe);
-        self.strays
-            .extend((!cfg!(target_os = "linux") && test_kill_process_group(job.shell).is_ok()).then_some(job.shell));
+        self.strays.extend(test_kill_process_group(job.shell).is_ok().then_some(job.shell));
         let (output, log) = job.capture.finish();
         let mut errors = Vec::new();
         if let Some(mut file) = job.errors {
@@ -245,7 +246,8 @@ impl Keeper {
         }
         let errors = text::printable(&String::from_utf8_lossy(&errors)).into_owned();
         let refused_hosts = self.launcher.enclosure.as_ref().map(Enclosure::take_refused_hosts).unwrap_or_default();
-        let finished = Finished { end, output, logged: log.is_some(), errors, refused_hosts };
+        let finished =
+            Finished { end, output, logged: log.is_some(), errors, refused_hosts, had_company: job.had_company };
         self.logs.extend(log);
         while self.logs.iter().map(|(_, size)| size).sum::<u64>() > ALL_LOGS
             && let Some((oldest, _)) = self.logs.pop_front()
@@ -265,11 +267,12 @@ impl Keeper {
             let tree = Tree::read(self.launcher.init());
             let spared: Vec<_> = self.jobs.iter().flat_map(|job| tree.of_job(job.mark, job.shell)).collect();
             let strays: Vec<_> = tree.all().into_iter().filter(|pid| !spared.contains(pid)).collect();
-            if strays.is_empty() && self.strays.is_empty() {
+            if strays.is_empty() && (cfg!(target_os = "linux") || self.strays.is_empty()) {
                 break;
             }
             if let Some(signal) = signal {
-                tree::signal(self.strays.iter().copied(), &strays, signal);
+                // `/proc` is exact, whereas a group that emptied unnoticed may have had its number reused.
+                tree::signal(self.strays.iter().copied().filter(|_| !cfg!(target_os = "linux")), &strays, signal);
             }
             std::thread::sleep((began.elapsed() + Duration::from_millis(1)).min(SURVIVOR_CHECK));
             signal = (began.elapsed() > GRACE).then_some(Signal::KILL);

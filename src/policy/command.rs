@@ -66,6 +66,7 @@ impl Policy {
         case.check_access(command)?;
         case.check_outside(command);
         case.open_git();
+        case.note_deletions();
         case.conclude(command)
     }
 }
@@ -285,6 +286,32 @@ impl<'a> Case<'a> {
         self.permit.git = self.permit.git.max(needed.unwrap_or_default());
     }
 
+    /// Whether a checkpoint covers these is not for policy to know.
+    fn note_deletions(&mut self) {
+        let deletes = |part: &&Part| {
+            pattern::is_any_of("rm|unlink|shred", &part.program)
+                && !self.policy.grants(self.standing).any(|grant| covers(grant, part))
+        };
+        let deletions = self.script.parts.iter().filter(deletes).flat_map(|part| {
+            let grant = pattern::suggest(part).map(Grant::Command);
+            let operands = part.arguments.iter().filter(|word| !word.starts_with('-')).take(MOST_PATHS);
+            operands.filter_map(|word| self.removed_by(word, part)).map(move |path| (path, grant.clone()))
+        });
+        self.permit.deletions = deletions.collect();
+    }
+
+    /// Removing a link leaves its target alone, unless a slash follows it.
+    fn removed_by(&self, word: &str, part: &Part) -> Option<PathBuf> {
+        let (folder, name) = word
+            .rsplit_once('/')
+            .map_or((".", word), |(folder, name)| (if folder.is_empty() { "/" } else { folder }, name));
+        match name {
+            "" | "." | ".." => self.locate(word, part.cwd.as_deref()),
+            _ if name.contains(UNKNOWN) => None,
+            _ => self.locate(folder, part.cwd.as_deref()).map(|folder| folder.join(name)),
+        }
+    }
+
     fn conclude(mut self, command: &CommandLine) -> Result<Decision, Finding> {
         let is_unconfined = self.standing.protection == Protection::None;
         let needs_leave = self.standing.mode == Mode::Ask || is_unconfined;
@@ -380,15 +407,7 @@ impl<'a> Case<'a> {
             if word.strip_prefix(UNKNOWN).is_some_and(|rest| rest == "/*") {
                 return true;
             }
-            // Removing a link leaves its target alone, unless a slash follows it.
-            let (folder, name) = word
-                .rsplit_once('/')
-                .map_or((".", word.as_str()), |(folder, name)| (if folder.is_empty() { "/" } else { folder }, name));
-            let path = match name {
-                "" | "." | ".." => self.locate(word, part.cwd.as_deref()),
-                _ if name.contains(UNKNOWN) => None,
-                _ => self.locate(folder, part.cwd.as_deref()).map(|folder| folder.join(name)),
-            };
+            let path = self.removed_by(word, part);
             path.is_some_and(|path| match places.zone(&path) {
                 Zone::Workspace => {
                     (path == places.workspace && !is_find)

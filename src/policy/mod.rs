@@ -83,6 +83,8 @@ pub struct Permit {
     pub grants: Vec<Grant>,
     /// Granted paths that the command will create as files.
     pub new_files: Vec<PathBuf>,
+    /// What the command plainly deletes without having leave to, and the grant that would be leave.
+    pub deletions: Vec<(PathBuf, Option<Grant>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -144,7 +146,7 @@ impl Policy {
         };
         let grants: Vec<_> = self.grants(standing).filter(|_| standing.mode != Mode::ReadOnly).cloned().collect();
         let git = GitAccess::granted(&grants);
-        Permit { placement, git, grants, new_files: Vec::new() }
+        Permit { placement, git, grants, ..Permit::default() }
     }
 
     fn grants<'a>(&'a self, standing: Standing<'a>) -> impl Iterator<Item = &'a Grant> {
@@ -289,7 +291,7 @@ impl Finding {
         }
     }
 
-    fn granting(self, grant: impl Into<Option<Grant>>) -> Self {
+    pub fn granting(self, grant: impl Into<Option<Grant>>) -> Self {
         Self { grant: grant.into(), ..self }
     }
 }

@@ -73,6 +73,8 @@ pub enum Grant {
     GitCommits,
     /// Changing the repository's hooks and config.
     GitSettings,
+    /// Running a step although no checkpoint can be taken.
+    Unprotected,
     /// Changing the workspace's files in `ask` mode.
     Edits,
     /// Running commands that match this pattern outside the sandbox.
@@ -94,6 +96,7 @@ impl fmt::Display for Grant {
             Self::Variable(name) => write!(f, "env:{name}"),
             Self::GitCommits => f.write_str("git-commits"),
             Self::GitSettings => f.write_str("git-config"),
+            Self::Unprotected => f.write_str("unprotected"),
             Self::Edits => f.write_str("edits"),
             Self::Outside(pattern) => write!(f, "outside:{pattern}"),
             Self::Command(pattern) => f.write_str(pattern),
@@ -116,6 +119,7 @@ impl FromStr for Grant {
             ("loopback", "") => Self::Loopback,
             ("git-commits", "") => Self::GitCommits,
             ("git-config", "") => Self::GitSettings,
+            ("unprotected", "") => Self::Unprotected,
             ("edits", "") => Self::Edits,
             (_, "") if text.is_empty() || kind != text => return Err(wrong()),
             (_, "") => Self::Command(text.into()),

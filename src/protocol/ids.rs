@@ -43,3 +43,17 @@ id! {
     #[derive(Copy)]
     QuestionId(u64)
 }
+
+id! {
+    /// One change to a workspace's files. They count up, and are never used again.
+    #[derive(Copy)]
+    ChangeId(i64)
+}
+
+impl std::str::FromStr for ChangeId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self).map_err(|_| "a change's id is a number, as `kitty changes` lists them")
+    }
+}

@@ -43,6 +43,10 @@ pub enum Entry {
         text: String,
     },
     Compaction(Compaction),
+    /// Takes everything from the prompt at `to` up to here out of the conversation. It stays in the log.
+    Rewind {
+        to: Seq,
+    },
     TurnEnded(Outcome),
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallId, Grant};
+use super::{CallId, ChangeId, Grant};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelId {
@@ -128,6 +128,9 @@ pub struct ToolResult {
     /// The file that the call read or wrote, as it left it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<FileVersion>,
+    /// What the call changed in the workspace, for `undo` and `diff`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<ChangeId>,
     /// The access that would have let the call go ahead.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lacked: Vec<Grant>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, CallId, Mode, Protection, Question, QuestionId, QueuedId, Record, SessionId, Usage};
+use super::{Answer, CallId, Mode, Protection, Question, QuestionId, QueuedId, Record, Seq, SessionId, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -31,6 +31,10 @@ pub enum Command {
         mode: Mode,
     },
     Compact,
+    /// Takes the conversation back to before the prompt at `to`, once no turn is running, and hands that prompt back.
+    Rewind {
+        to: Seq,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

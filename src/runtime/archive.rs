@@ -85,9 +85,21 @@ impl Runtime {
         }
     }
 
-    pub fn fork(&self, id: &SessionId) -> Result<SessionId> {
-        let copy = sessions::new_id();
-        self.store.write(|db| sessions::fork(db, id, &copy))?;
+    /// With `before`, the copy is rewound to before that prompt.
+    pub fn fork(&self, id: &SessionId, before: Option<usize>) -> Result<SessionId> {
+        let find = |number| {
+            self.prompts(id)?
+                .into_iter()
+                .find(|prompt| prompt.number == number)
+                .with_context(|| format!("there is no prompt {number}; `rewind` lists them"))
+        };
+        let (copy, prompt) = (sessions::new_id(), before.map(find).transpose()?);
+        self.store.write(|db| {
+            sessions::fork(db, id, &copy)?;
+            prompt
+                .into_iter()
+                .try_for_each(|prompt| entries::append(db, &copy, Entry::Rewind { to: prompt.seq }).map(drop))
+        })?;
         Ok(copy)
     }
 

@@ -7,6 +7,7 @@ mod archive;
 mod choices;
 pub mod crash;
 pub mod exec;
+mod history;
 mod lock;
 mod signals;
 mod subscription;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 pub use archive::{Found, Listing};
+pub use history::{History, Prompt};
 use lock::SessionLock;
 pub use signals::StopSignals;
 pub use subscription::Subscription;
@@ -25,10 +27,11 @@ use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 
 use crate::agent::{Agent, Journal};
+use crate::checkpoint::Checkpoints;
 use crate::config::{Config, Flags, Paths};
-use crate::protocol::{Activity, Command, Event, Seq, SessionId, Status, Usage};
+use crate::protocol::{Activity, Command, Event, Mode, Seq, SessionId, Status, Usage};
 use crate::provider::Endpoint;
-use crate::step::{Gate, Scope, Shell, Steps};
+use crate::step::{Gate, Protector, Scope, Shell, Steps};
 pub use crate::store::sessions::Session as Stored;
 use crate::store::{Store, entries, sessions};
 use crate::tools;
@@ -86,11 +89,19 @@ impl Runtime {
         let (status, _) = watch::channel(Status { session: id.clone(), usage, ..Status::default() });
         let (commands, mailbox) = mpsc::channel(64);
         let (person, asks) = mpsc::channel(16);
+        let gate = Gate::new(&config, self.store.clone(), Some(id.clone()), &config.paths.session(&id))?;
+        let workspace = self.store.write(|db| workspace::register(db, &config.paths.workspace))?;
         let scope = Arc::new(Scope {
+            protector: Protector::new(Checkpoints::new(
+                &config,
+                self.store.clone(),
+                workspace,
+                &gate.policy.places.secret,
+            )),
             session: id.clone(),
             paths: config.paths.clone(),
             secrets: config.secrets.clone(),
-            gate: Gate::new(&config, self.store.clone(), Some(id.clone()), &config.paths.session(&id))?,
+            gate,
             shell: Shell::new(&config),
             hooks: config.hooks.clone(),
             events: events.clone(),
@@ -120,6 +131,11 @@ async fn supervise(agent: Agent, journal: Journal, scope: Arc<Scope>, lock: Sess
         let mut status = journal.status.subscribe();
         tokio::time::timeout(SANDBOX_DELAY, status.wait_for(|status| status.context_window > 0)).await.ok();
         tokio::time::sleep(Duration::from_millis(1)).await;
+        if scope.mode() != Mode::ReadOnly {
+            // Not awaited, so that a session that ends first need not wait for a large picture.
+            let scope = scope.clone();
+            tokio::spawn(async move { scope.protector.warm_up().await });
+        }
         scope.protection().await.ok();
     };
     if tokio::join!(tokio::spawn(agent.run()), set_up_sandbox).0.is_err() {
@@ -150,8 +166,11 @@ impl Session {
     }
 
     pub async fn send(&self, command: Command) -> Result<()> {
-        let stopped = |_| anyhow!("the agent has stopped; quit, then run `kitty resume {}`", self.id());
-        self.commands.send(command).await.map_err(stopped)
+        self.handle().send(command).await
+    }
+
+    pub fn handle(&self) -> Handle {
+        Handle { id: self.id().clone(), commands: self.commands.downgrade(), status: self.journal.status.subscribe() }
     }
 
     /// Every entry after `after`, stored or yet to come, and the live events from now on.
@@ -163,5 +182,24 @@ impl Session {
     pub async fn close(self) {
         drop(self.commands);
         self.supervisor.await.ok();
+    }
+}
+
+/// A way to reach a live session that does not keep it open.
+#[derive(Clone)]
+pub struct Handle {
+    pub id: SessionId,
+    commands: mpsc::WeakSender<Command>,
+    status: watch::Receiver<Status>,
+}
+
+impl Handle {
+    pub async fn send(&self, command: Command) -> Result<()> {
+        let stopped = || anyhow!("the agent has stopped; quit, then run `kitty resume {}`", self.id);
+        self.commands.upgrade().ok_or_else(stopped)?.send(command).await.map_err(|_| stopped())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.status.borrow().activity == Activity::Idle
     }
 }

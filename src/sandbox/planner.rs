@@ -117,7 +117,12 @@ impl Planner {
                     );
                     areas.push(Area(path.clone(), Access::Writable));
                 }
-                Grant::GitCommits | Grant::GitSettings | Grant::Edits | Grant::Outside(_) | Grant::Command(_) => {}
+                Grant::GitCommits
+                | Grant::GitSettings
+                | Grant::Unprotected
+                | Grant::Edits
+                | Grant::Outside(_)
+                | Grant::Command(_) => {}
             }
         }
         areas.sort_by_key(|Area(path, _)| path.components().count());

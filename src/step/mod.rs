@@ -1,7 +1,9 @@
-//! The one path that every tool call takes: parse, policy, hooks, approval, run, hooks, then bound and redact.
+//! The one path that every tool call takes: parse, policy, hooks, approval, checkpoint, run, hooks,
+//! checkpoint, then bound and redact.
 
 mod gate;
 mod hooks;
+mod protect;
 mod shell;
 mod tool;
 
@@ -13,13 +15,15 @@ use std::time::Instant;
 use anyhow::Result;
 pub use gate::{Gate, Outcome};
 pub use hooks::Said;
+pub use protect::Protector;
 use serde_json::{Map, Value, json};
 pub use shell::{Sandbox, Shell, outside_variables, reverse_tampering};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 pub use tool::{Action, Call, Limits, Site, Tool, ToolError};
 
+use crate::checkpoint::{Authorship, OpenStep};
 use crate::config::{Hook, HookEvent, Paths, Secrets};
-use crate::policy::{CommandLine, Decision, Effect, Finding, Verdict};
+use crate::policy::{CommandLine, Decision, Effect, Finding, Permit, Placement, Verdict};
 use crate::protocol::{
     Answer, CallStatus, Event, Grant, Mode, Protection, Question, SessionId, Status, ToolCall, ToolResult, ToolSpec,
 };
@@ -32,6 +36,7 @@ pub struct Scope {
     pub secrets: Arc<Secrets>,
     pub gate: Gate,
     pub shell: Shell,
+    pub protector: Protector,
     pub hooks: Vec<Hook>,
     pub events: broadcast::Sender<Event>,
     /// The mode is read from here at each call, since the person can change it in mid-turn.
@@ -127,39 +132,137 @@ impl Steps {
             judged.decision = heeding(judged.decision, &said);
             done.hear(said);
         }
+        self.question_losses(&mut judged.decision, limits).await;
         let Judged { action, effect, decision, input } = judged;
         let call = Call { id: &request.id, scope, limits, permit: &decision.permit };
         self.permit(&request.name, &effect, &decision, &*action, &call).await?;
 
+        let step = self.open_step(request, &effect, &*action, &call, done).await?;
         scope.events.send(Event::CallStarted { call: request.id.clone() }).ok();
         let started = Instant::now();
         let mut result = action.run(&call).await.unwrap_or_else(ToolResult::from);
         result.millis = started.elapsed().as_millis() as u64;
+        let is_exact =
+            file_of(&effect).is_some() && !scope.hooks.iter().any(|hook| hook.event == HookEvent::PostToolUse);
         done.touched = paths_of(effect);
+        self.after_hooks(&name, fields(&input), &result, limits, done).await;
+        if let Some(step) = step {
+            let authorship = match (is_exact, scope.shell.take_had_company()) {
+                (true, _) => Authorship::Exact,
+                (false, true) => Authorship::BesideOthers,
+                (false, false) => Authorship::Alone,
+            };
+            match scope.protector.finish(step, authorship).await {
+                Ok(change) => result.change = change,
+                Err(error) => done
+                    .notices
+                    .push(format!("That step's changes could not be recorded yet, and will be tried again: {error:#}")),
+            }
+        }
+        Ok(result)
+    }
 
+    /// Adds a question if the command plainly deletes something that no checkpoint could bring back.
+    async fn question_losses(&self, decision: &mut Decision, limits: &Limits<'_>) {
+        let deletions = decision.permit.deletions.clone();
+        if deletions.is_empty() || decision.verdict == Verdict::Deny || self.scope.mode() == Mode::ReadOnly {
+            return;
+        }
+        // If this fails, so will the checkpoint before the step, which has a question of its own.
+        let Ok(Some(lost)) = self
+            .scope
+            .protector
+            .lost_with(deletions.iter().map(|(path, _)| path.clone()).collect(), limits.cancel)
+            .await
+        else {
+            return;
+        };
+        let reason = format!(
+            "it deletes from {}, which is ignored or too large, so undo could not bring it back",
+            lost.display()
+        );
+        if decision.verdict == Verdict::Allow {
+            (decision.verdict, decision.findings) = (Verdict::Ask, Vec::new());
+        }
+        let mut grants: Vec<_> = deletions.into_iter().map(|(_, grant)| grant).collect();
+        grants.dedup();
+        decision.findings.extend(grants.into_iter().map(|grant| Finding::new("beyond-undo", &reason).granting(grant)));
+    }
+
+    /// The checkpoint before a call that can write. If none can be taken, the call runs only by the person's leave.
+    async fn open_step(
+        &self,
+        request: &ToolCall,
+        effect: &Effect,
+        action: &dyn Action,
+        call: &Call<'_>,
+        done: &mut Done,
+    ) -> Result<Option<OpenStep>, ToolError> {
+        let (scope, places) = (&self.scope, &self.scope.gate.policy.places);
+        let subject = match effect {
+            Effect::Write(path) if !path.starts_with(&places.temporary) => scope.paths.show(path),
+            Effect::Command(command) if call.permit.placement != Placement::ReadOnlySandbox => {
+                text::headline(&scope.secrets.redact(&command.line), 200)
+            }
+            _ => return Ok(None),
+        };
+        let error = match scope
+            .protector
+            .begin(&scope.session, &format!("{} {subject}", request.name), file_of(effect), call.limits.cancel)
+            .await
+        {
+            Ok(None) => return Err(ToolError::cancelled()),
+            Ok(Some((step, gaps))) => {
+                done.notices.extend(gaps);
+                return Ok(Some(step));
+            }
+            Err(error) => format!("no checkpoint can be taken, so this could not be undone: {error:#}"),
+        };
+        if scope.gate.grants()?.contains(&Grant::Unprotected) {
+            done.notices.push(format!("Running a step unprotected: {error}"));
+        } else {
+            let findings = vec![Finding::new("no-checkpoint", error).granting(Grant::Unprotected)];
+            self.permit(
+                &request.name,
+                effect,
+                &Decision { verdict: Verdict::Ask, findings, permit: Permit::default() },
+                action,
+                call,
+            )
+            .await?;
+        }
+        Ok(None)
+    }
+
+    async fn after_hooks(
+        &self,
+        name: &str,
+        mut fields: Value,
+        result: &ToolResult,
+        limits: &Limits<'_>,
+        done: &mut Done,
+    ) {
         let (event, field) = match result.status {
             CallStatus::Ok => (HookEvent::PostToolUse, "tool_response"),
             CallStatus::Failed => (HookEvent::PostToolUseFailure, "error"),
-            _ => return Ok(result),
+            _ => return,
         };
         let with_result = || {
-            let mut fields = fields(&input);
             fields[field] = if result.status == CallStatus::Ok {
-                hooks::tool_response(&input, &result)
+                hooks::tool_response(&fields["tool_input"], result)
             } else {
                 json!(result.text)
             };
             fields
         };
         // The call has happened, so its result must be kept whatever becomes of these.
-        match scope.run_hooks(event, Some(&name), with_result, limits.cancel).await {
+        match self.scope.run_hooks(event, Some(name), with_result, limits.cancel).await {
             Ok(said) => {
                 done.context.extend(said.blocked().map(String::from));
                 done.hear(said);
             }
             Err(error) => done.notices.push(format!("Hooks could not run: {error:#}")),
         }
-        Ok(result)
     }
 
     fn tool(&self, name: &str) -> Result<&dyn Tool, ToolError> {

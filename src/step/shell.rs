@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use tokio::sync::OnceCell;
@@ -21,6 +22,7 @@ pub struct Shell {
     free: Jobs,
     candidates: &'static [Backend],
     sandbox: OnceCell<Sandbox>,
+    had_company: AtomicBool,
 }
 
 pub struct Sandbox {
@@ -39,7 +41,13 @@ impl Shell {
     pub fn new(config: &Config) -> Self {
         let candidates = Backend::candidates(config.value::<String>(Key::Sandbox).as_deref());
         let jobs = || Jobs::new(config.secrets.clone());
-        Self { confined: jobs(), free: jobs(), candidates, sandbox: OnceCell::new() }
+        Self {
+            confined: jobs(),
+            free: jobs(),
+            candidates,
+            sandbox: OnceCell::new(),
+            had_company: AtomicBool::default(),
+        }
     }
 
     /// Sets the sandbox up, the first time.
@@ -70,22 +78,26 @@ impl Shell {
                 if placement == Placement::Outside {
                     spec.variables.extend(outside_variables(planner, places)?);
                 }
-                return Ok(Ran {
-                    finished: self.free.run(spec, cancel, show).await,
-                    notes: Vec::new(),
-                    lacked: Vec::new(),
-                });
+                let finished = self.free.run(spec, cancel, show).await;
+                self.had_company.fetch_or(finished.had_company, Ordering::Relaxed);
+                return Ok(Ran { finished, notes: Vec::new(), lacked: Vec::new() });
             }
         };
         let (profile, guard) = (planner.profile(places, permit), planner.guard(places, permit, backend));
         let (command, cwd) = (spec.command.clone(), spec.cwd.clone());
         let finished = self.confined.run(Spec { profile: Some(profile.clone()), ..spec }, cancel, show).await;
+        self.had_company.fetch_or(finished.had_company, Ordering::Relaxed);
         let Finished { output, refused_hosts, end, .. } = &finished;
         let evidence = Evidence { command: &command, cwd: &cwd, output, failed: *end != End::Exited(0), refused_hosts };
         let sandbox = (Backend::protection(Some(backend)), planner.registries());
         let (hint, lacked) = sandbox::what_was_lacking(&evidence, places, permit, &profile, sandbox).unzip();
         let notes = reverse_tampering(guard, places).into_iter().chain(hint).collect();
         Ok(Ran { finished, notes, lacked: lacked.unwrap_or_default() })
+    }
+
+    /// Whether any command since this was last asked ran beside something that an earlier one left running.
+    pub fn take_had_company(&self) -> bool {
+        self.had_company.swap(false, Ordering::Relaxed)
     }
 
     pub async fn stop_strays(&self) {

@@ -55,6 +55,10 @@ pub fn append(db: &Connection, session: &SessionId, entry: Entry) -> Result<Reco
         Entry::Reply(reply) => sessions::touch(db, session, at, Some(&reply.model.name), reply.usage)?,
         Entry::Compaction(compaction) => sessions::touch(db, session, at, None, compaction.usage)?,
         Entry::Prompt { text } => sessions::prompted(db, session, at, text)?,
+        Entry::Rewind { to } => {
+            let sql = "UPDATE entries SET kind = 'rewound' WHERE session = (SELECT number FROM sessions WHERE id = ?) AND seq >= ? AND seq < ?";
+            db.execute(sql, params![session.0, to.0, seq.0])?;
+        }
         _ => {}
     }
     Ok(Record { seq, at, entry })
@@ -91,14 +95,16 @@ impl Damaged {
     }
 }
 
-/// Visits the entries after `after` in order, holding one at a time.
+/// Visits the entries after `after` in order, holding one at a time. Those that have been rewound are passed over.
 pub fn scan(
     db: &Connection,
     session: &SessionId,
     after: Seq,
     mut visit: impl FnMut(Result<Record, Damaged>) -> ControlFlow<()>,
 ) -> Result<()> {
-    let mut query = db.prepare_cached(&format!("SELECT seq, at, body {IN_SESSION} AND seq > ?2 ORDER BY seq"))?;
+    let mut query = db.prepare_cached(&format!(
+        "SELECT seq, at, body {IN_SESSION} AND seq > ?2 AND kind != 'rewound' ORDER BY seq"
+    ))?;
     let mut rows = query.query(params![session.0, after.0])?;
     while let Some(row) = rows.next()? {
         if visit(parse(row)?).is_break() {

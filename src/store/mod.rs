@@ -5,6 +5,7 @@ pub mod access;
 pub mod entries;
 pub mod queue;
 pub mod sessions;
+pub mod tidings;
 pub mod workspaces;
 
 use std::ffi::OsStr;

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use super::{path_at, path_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct WorkspaceId(pub(super) i64);
+pub struct WorkspaceId(pub i64);
 
 #[derive(Clone, Debug)]
 pub struct Workspace {

@@ -51,7 +51,7 @@ pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError
         match wanted.parse().map_err(|error| ToolError::new(format!("{error}.")))? {
             Grant::Outside(_) => command.outside = true,
             Grant::Command(word) if word == "outside" => command.outside = true,
-            Grant::Command(_) | Grant::Edits => {
+            Grant::Command(_) | Grant::Edits | Grant::Unprotected => {
                 return Err(ToolError::new(format!(
                     "\"{wanted}\" is not a kind of access; see the tool's parameters."
                 )));

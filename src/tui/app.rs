@@ -17,6 +17,7 @@ use crate::util::text;
 pub enum Effect {
     Send(Command),
     Run(Shared),
+    Fork(Option<usize>),
     Repaint,
     Suspend,
     Quit,
@@ -36,7 +37,7 @@ impl App {
         match event {
             Event::Entry(record) => {
                 self.was_used = true;
-                self.chat.entry(&record.entry);
+                self.chat.entry(&record);
             }
             Event::Status(status) => {
                 if let Some(question) = status.question.as_ref().filter(|_| status.question != self.status.question) {
@@ -121,6 +122,7 @@ impl App {
             Some(Ok(Slash::Mode { mode })) => Effect::Send(Command::UseMode { mode }),
             Some(Ok(Slash::Compact)) => Effect::Send(Command::Compact),
             Some(Ok(Slash::Shared(command))) => Effect::Run(command),
+            Some(Ok(Slash::Fork { before })) => Effect::Fork(before),
             Some(Ok(Slash::Quit)) => Effect::Quit,
             Some(Err(help)) => {
                 // A mistake stays in the box, to be mended.

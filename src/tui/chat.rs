@@ -1,7 +1,7 @@
 //! The conversation. Only the lines in view are ever wrapped, so a frame costs the same however long it is.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -9,7 +9,7 @@ use ratatui::style::{Color, Style};
 use ratatui::text::Line;
 
 use crate::commands::transcript::{self, describe_call, describe_result};
-use crate::protocol::{CallId, CallStatus, Delta, Entry, Part};
+use crate::protocol::{CallId, CallStatus, Delta, Entry, Part, Record, Seq};
 use crate::util::text;
 
 const MOST_LINES: usize = 50_000;
@@ -55,13 +55,18 @@ pub struct Chat {
     /// The top row while the person has scrolled up. Otherwise the view follows the end.
     held: Option<Position>,
     area: Rect,
+    /// Each prompt's first line.
+    prompts: BTreeMap<Seq, usize>,
 }
 
 impl Chat {
-    pub fn entry(&mut self, entry: &Entry) {
+    pub fn entry(&mut self, Record { seq, entry, .. }: &Record) {
         self.discard_progress();
         match entry {
-            Entry::Prompt { text } => self.paragraph(Voice::Person, text),
+            Entry::Prompt { text } => {
+                self.prompts.insert(*seq, self.lines.len());
+                self.paragraph(Voice::Person, text);
+            }
             Entry::Reply(reply) => {
                 for part in &reply.parts {
                     match part {
@@ -80,6 +85,11 @@ impl Chat {
                 }
             }
             Entry::Notice { text } => self.notice(text),
+            Entry::Rewind { to } => {
+                let first = self.prompts.split_off(to).into_values().next().unwrap_or(self.lines.len());
+                self.lines.truncate(first);
+                self.notice(transcript::REWOUND);
+            }
             Entry::Compaction(_) => self.notice(transcript::COMPACTED),
             Entry::TurnEnded(outcome) => self.error(transcript::describe_outcome(outcome).unwrap_or_default()),
             Entry::Setup(_) | Entry::Mode { .. } | Entry::Instructions { .. } | Entry::Reminder { .. } => {}
@@ -116,6 +126,7 @@ impl Chat {
         self.lines.truncate(self.lines.len() - std::mem::take(&mut self.provisional));
         let excess = self.lines.len().saturating_sub(MOST_LINES);
         self.lines.drain(..excess);
+        self.prompts.values_mut().for_each(|line| *line = line.saturating_sub(excess));
         self.held = self.held.map(|(line, row)| (line.saturating_sub(excess), row));
     }
 

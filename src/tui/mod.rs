@@ -21,16 +21,16 @@ use tokio::time::Instant;
 
 use crate::config::Flags;
 use crate::protocol::Seq;
-use crate::runtime::{Session, StopSignals};
+use crate::runtime::{Attendance, Session, StopSignals};
 
 /// Streamed text is drawn at most this often. Keys are drawn at once.
 const FRAME: Duration = Duration::from_millis(33);
 /// How much of a resumed session's log is shown. `kitty sessions show` has all of it.
 const REPLAYED_ENTRIES: i64 = 600;
 
-pub async fn run(session: Session, flags: Flags) -> Result<ExitCode> {
+pub async fn run(mut session: Session, flags: Flags) -> Result<ExitCode> {
+    let outcome = work(&mut session, flags).await;
     let id = session.id().clone();
-    let outcome = work(&session, flags).await;
     session.close().await;
     let (code, was_used) = outcome?;
     if was_used {
@@ -40,8 +40,8 @@ pub async fn run(session: Session, flags: Flags) -> Result<ExitCode> {
     Ok(code)
 }
 
-async fn work(session: &Session, flags: Flags) -> Result<(ExitCode, bool)> {
-    let config = &session.runtime.config;
+async fn work(session: &mut Session, flags: Flags) -> Result<(ExitCode, bool)> {
+    let config = &session.runtime.config.clone();
     let (mut stops, mut suspends) = (StopSignals::listen()?, signal(SignalKind::from_raw(libc::SIGTSTP))?);
     let mut screen = Screen::open(&config.paths.crashes())?;
     let mut events = session.subscribe(Seq((session.opened_at.0 - REPLAYED_ENTRIES).max(0)));
@@ -75,7 +75,21 @@ async fn work(session: &Session, flags: Flags) -> Result<(ExitCode, bool)> {
         for effect in effects {
             match effect {
                 Effect::Send(command) => app.show_output(session.send(command).await.map(|()| String::new())),
-                Effect::Run(command) => commands.push(slash::run(command, config.paths.clone(), flags.clone())),
+                Effect::Run(command) => {
+                    commands.push(slash::run(command, config.paths.clone(), flags.clone(), session.handle()))
+                }
+                Effect::Fork(before) => {
+                    let runtime = &session.runtime;
+                    let copy = runtime.fork(session.id(), before).and_then(|id| runtime.session(Some(&id.0)));
+                    match copy.and_then(|copy| runtime.resume(&copy, &flags, Attendance::Attended)) {
+                        Ok(copy) => {
+                            (app, events) =
+                                (App::default(), copy.subscribe(Seq((copy.opened_at.0 - REPLAYED_ENTRIES).max(0))));
+                            std::mem::replace(session, copy).close().await;
+                        }
+                        Err(error) => app.show_output(Err(error)),
+                    }
+                }
                 Effect::Repaint => screen.repaint()?,
                 Effect::Suspend => screen.suspend()?,
                 Effect::Quit => return Ok((ExitCode::SUCCESS, app.was_used)),

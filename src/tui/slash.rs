@@ -7,6 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::commands::{Input, Invocation, Shared};
 use crate::config::{Flags, Paths};
 use crate::protocol::Mode;
+use crate::runtime::Handle;
 
 #[derive(Debug, Parser)]
 #[command(multicall = true, help_template = "{subcommands}", disable_help_flag = true)]
@@ -31,6 +32,8 @@ pub enum Slash {
     },
     /// Summarise the conversation so far, to free the window
     Compact,
+    /// Go on in a copy of this session, from before a prompt if its number is given
+    Fork { before: Option<usize> },
     #[command(flatten)]
     Shared(Shared),
     /// Leave; the session is saved
@@ -57,7 +60,7 @@ pub fn parse(text: &str) -> Option<Result<Slash, String>> {
 }
 
 /// On a thread of its own, since a search can take a while.
-pub async fn run(command: Shared, paths: Paths, flags: Flags) -> Result<String> {
+pub async fn run(command: Shared, paths: Paths, flags: Flags, live: Handle) -> Result<String> {
     let handle = tokio::runtime::Handle::current();
     let finished = tokio::task::spawn_blocking(move || {
         let mut out = Vec::new();
@@ -66,6 +69,7 @@ pub async fn run(command: Shared, paths: Paths, flags: Flags) -> Result<String> 
             flags,
             json: false,
             input: Input::None,
+            live: Some(live),
             out: &mut out,
         }));
         let out = String::from_utf8_lossy(&out).into_owned();

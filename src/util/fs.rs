@@ -117,6 +117,18 @@ pub fn replace_exactly(path: &Path, contents: &[u8], new_mode: u32) -> io::Resul
     }
 }
 
+/// Removes what a [`replace`] that was killed left in this folder.
+pub fn remove_drafts(folder: &Path) {
+    let is_draft = |name: &str| name.len() == 19 && name.starts_with(".kitty-") && name.ends_with(".tmp");
+    let drafts = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_name().to_str().is_some_and(is_draft));
+    drafts.for_each(|draft| _ = fs::remove_file(draft.path()));
+}
+
 fn swap_in(path: &Path, contents: &[u8], mode: u32, old: Option<&File>) -> io::Result<()> {
     let folder = open_exactly(path.parent().unwrap_or(path), FOLDER)?;
     let draft = format!(".kitty-{:08x}.tmp", fastrand::u32(..));

@@ -4,8 +4,23 @@ use std::path::Path;
 
 /// Top first, as in `docs/architecture.md`.
 const LAYERS: &[&str] = &[
-    "cli", "tui", "commands", "runtime", "tools", "agent", "step", "job", "sandbox", "policy", "provider", "git",
-    "store", "config", "protocol", "util",
+    "cli",
+    "tui",
+    "commands",
+    "runtime",
+    "tools",
+    "agent",
+    "step",
+    "checkpoint",
+    "job",
+    "sandbox",
+    "policy",
+    "provider",
+    "git",
+    "store",
+    "config",
+    "protocol",
+    "util",
 ];
 
 fn sources(folder: &Path) -> Vec<(String, String)> {

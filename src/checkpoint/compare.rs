@@ -1,0 +1,153 @@
+//! The two sides of each changed file, for showing as a diff.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use wildmatch::WildMatch;
+
+use super::state::{Name, Shape, State, name_of, path_of};
+use super::walk::LARGEST_FILE;
+use super::{Change, Checkpoints, merge};
+use crate::git::Repo;
+use crate::util::fs;
+
+/// Restorable like any other file, but never shown.
+const SECRET_NAMES: [&str; 17] = [
+    ".env",
+    ".env.*",
+    "*.env",
+    ".envrc",
+    "*.pem",
+    "*.key",
+    "*.p12",
+    "*.pfx",
+    "*.keystore",
+    "id_rsa",
+    "id_ecdsa",
+    "id_ed25519",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    "credentials.json",
+    "secrets.*",
+];
+const TEMPLATE_ENDINGS: [&str; 9] = [".example", ".sample", ".template", ".dist", ".rs", ".py", ".go", ".ts", ".js"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileDiff {
+    pub name: Name,
+    /// `None` on a side where there is no file. A link's is `0o120000`.
+    pub modes: (Option<u32>, Option<u32>),
+    pub sides: Sides,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sides {
+    Text(Vec<u8>, Vec<u8>),
+    Binary,
+    Secret,
+    NotCaptured,
+}
+
+/// A file's mode, and its contents if they can be had.
+type Side = Option<(u32, Option<Vec<u8>>)>;
+
+const LINK: u32 = 0o120_000;
+
+impl Checkpoints {
+    /// What one change did. `wanted` says whether to show a path, and if so whether it is a listed secret.
+    pub fn diff_of(&self, change: &Change, wanted: &dyn Fn(&Path) -> Option<bool>) -> Result<Vec<FileDiff>> {
+        let mut diffs = Vec::new();
+        for file in self.files(change.id)? {
+            let Some(is_secret) = wanted(path_of(&file.name)) else { continue };
+            diffs.extend(diff(
+                &file.name,
+                self.stored(&file.name, file.before)?,
+                self.stored(&file.name, file.after)?,
+                is_secret,
+            ));
+        }
+        Ok(diffs)
+    }
+
+    /// Each file that these changes, newest first, touched, from before the first of them to now.
+    pub fn diff_since(&self, changes: &[Change], wanted: &dyn Fn(&Path) -> Option<bool>) -> Result<Vec<FileDiff>> {
+        let mut first = BTreeMap::new();
+        for change in changes {
+            first.extend(self.files(change.id)?.into_iter().map(|file| (file.name, file.before)));
+        }
+        let mut diffs = Vec::new();
+        for (name, before) in first {
+            let Some(is_secret) = wanted(path_of(&name)) else { continue };
+            diffs.extend(diff(&name, self.stored(&name, before)?, self.present(&name), is_secret));
+        }
+        Ok(diffs)
+    }
+
+    /// Untracked files included. `None` without a repository.
+    pub fn diff_from_head(&self, wanted: &dyn Fn(&Path) -> Option<bool>) -> Result<Option<Vec<FileDiff>>> {
+        let Some(repo) = Repo::open(self.root()) else { return Ok(None) };
+        let mut diffs = Vec::new();
+        for (path, committed) in repo.changed_since_head()? {
+            let (name, Some(is_secret)) = (name_of(&path), wanted(&path)) else { continue };
+            let old = committed.map(|(mode, id)| (if mode == LINK { LINK } else { mode & 0o777 }, repo.blob(id)));
+            let mut new = self.present(&name);
+            if let Some((mode, contents)) = &mut new {
+                // As Git sees it: with two modes, and the line endings that it would store.
+                *mode = if *mode == LINK {
+                    LINK
+                } else if *mode & 0o100 == 0 {
+                    0o644
+                } else {
+                    0o755
+                };
+                *contents = contents.take().map(|contents| repo.as_stored(&path, contents));
+            }
+            diffs.extend(diff(&name, old, new, is_secret));
+        }
+        Ok(Some(diffs))
+    }
+
+    fn stored(&self, name: &[u8], state: State) -> Result<Side> {
+        let get = |id| {
+            self.picture
+                .objects
+                .get(id)
+                .map(Some)
+                .with_context(|| format!("the saved copy of {} is missing", path_of(name).display()))
+        };
+        Ok(match state {
+            State::Absent | State::Folder { .. } => None,
+            State::Skipped => Some((0, None)),
+            State::File { mode, contents } => Some((mode.into(), get(contents)?)),
+            State::Link { target } => Some((LINK, get(target)?)),
+        })
+    }
+
+    fn present(&self, name: &[u8]) -> Side {
+        let (stat, path) = (self.picture.walker.stat(name)?, self.root().join(path_of(name)));
+        match stat.shape {
+            Shape::Link => Some((LINK, path.read_link().ok().map(|target| name_of(&target)))),
+            Shape::File => Some((stat.mode.into(), fs::read_bytes(&path, LARGEST_FILE).ok().flatten())),
+            Shape::Folder | Shape::LeftOut => None,
+        }
+    }
+}
+
+fn diff(name: &[u8], old: Side, new: Side, is_listed_secret: bool) -> Option<FileDiff> {
+    let last = path_of(name).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_secret = is_listed_secret
+        || (SECRET_NAMES.iter().any(|pattern| WildMatch::new(pattern).matches(&last))
+            && !TEMPLATE_ENDINGS.iter().any(|end| last.ends_with(end)));
+    let modes = (old.as_ref().map(|(mode, _)| *mode), new.as_ref().map(|(mode, _)| *mode));
+    (old != new).then_some(())?;
+    let contents = |side: Side| side.map_or(Some(Vec::new()), |(_, contents)| contents);
+    let sides = match contents(old).zip(contents(new)) {
+        _ if is_secret => Sides::Secret,
+        None => Sides::NotCaptured,
+        Some((old, new)) if merge::is_binary(&old) || merge::is_binary(&new) => Sides::Binary,
+        Some((old, new)) => Sides::Text(old, new),
+    };
+    Some(FileDiff { name: name.into(), modes, sides })
+}

@@ -1,0 +1,77 @@
+//! Three-way merge by lines.
+//!
+//! Git's own merge calls two changes on neighbouring lines a conflict. That would stop most undos in a file that is
+//! being worked on, so here changes conflict only if they overlap, or add lines at the very same place.
+
+use anyhow::Result;
+
+use crate::git::diff::{self, Hunk};
+
+pub fn is_binary(contents: &[u8]) -> bool {
+    contents[..contents.len().min(8000)].contains(&0)
+}
+
+fn lines(text: &[u8]) -> Vec<&[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n').collect()
+}
+
+/// `base` with the changes of both `ours` and `theirs`, or `None` if they conflict.
+pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
+    if [base, ours, theirs].into_iter().any(is_binary) {
+        return Ok(None);
+    }
+    let mut edits = Vec::new();
+    for side in [ours, theirs] {
+        let new = lines(side);
+        edits.extend(
+            diff::hunks(base, side, 0)?.into_iter().map(|hunk| (hunk.old.start, hunk.old.end, new[hunk.new].concat())),
+        );
+    }
+    edits.sort();
+    edits.dedup();
+    let clash =
+        |pair: &[(usize, usize, Vec<u8>)]| pair[1].0 < pair[0].1 || (pair[0].0, pair[0].1) == (pair[1].0, pair[1].1);
+    if edits.windows(2).any(clash) {
+        return Ok(None);
+    }
+    let (base, mut pieces, mut copied) = (lines(base), Vec::new(), 0);
+    for (start, end, new) in &edits {
+        pieces.extend(base[copied..*start].iter().copied().chain([&new[..]]));
+        copied = *end;
+    }
+    pieces.extend(&base[copied..]);
+    pieces.retain(|piece| !piece.is_empty());
+    // A last line with no ending must not be joined to one that the other side added.
+    Ok(pieces.iter().rev().skip(1).all(|piece| piece.ends_with(b"\n")).then(|| pieces.concat()))
+}
+
+/// `after` with one hunk of its diff taken back. Hunks count from 1, as `kitty diff` numbers them.
+pub fn without_hunk(before: &[u8], after: &[u8], number: usize) -> Result<Option<Vec<u8>>> {
+    let hunks = if is_binary(before) || is_binary(after) { Vec::new() } else { diff::hunks(before, after, 3)? };
+    let (old, new) = (lines(before), lines(after));
+    let undo = |hunk: &Hunk| [&new[..hunk.new.start], &old[hunk.old.clone()], &new[hunk.new.end..]].concat().concat();
+    Ok(number.checked_sub(1).and_then(|index| hunks.get(index)).map(undo))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_changes_merge_and_overlapping_ones_do_not() {
+        for (base, ours, theirs, merged) in [
+            ("a\nb\n", "a\nb\nc\n", "a\n", Some("a\nc\n")),
+            ("a\nb\n", "A\nb\n", "a\nB\n", Some("A\nB\n")),
+            ("a\nb\n", "A\nb\n", "A\nb\n", Some("A\nb\n")),
+            ("a\r\nb\r\n", "x\r\na\r\nb\r\n", "b\r\n", Some("x\r\nb\r\n")),
+            ("a\nb\n", "a\nB\n", "a\nC\n", None),
+            ("a\n", "a\nx\n", "a\ny\n", None),
+            ("a\nb\nc\n", "a\nx\nb\nc\n", "c\n", None),
+            ("a\nb\n", "a\nb\nc\n", "a\nb", None),
+            ("\0a\n1\n", "\0a\n2\n", "\0b\n1\n", None),
+        ] {
+            let found = merge(base.as_bytes(), ours.as_bytes(), theirs.as_bytes()).unwrap();
+            assert_eq!(found.as_deref(), merged.map(str::as_bytes), "{base:?} {ours:?} {theirs:?}");
+        }
+    }
+}

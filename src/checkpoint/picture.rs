@@ -1,0 +1,277 @@
+//! Bringing the stored picture of a workspace up to date.
+//!
+//! The picture is in the database, not in memory. So it survives a crash, and processes that share a workspace
+//! share it too: what one has recorded is no news to the next.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use git2::Oid;
+
+use super::objects::Objects;
+use super::rows::{self, Known};
+use super::state::{FileChange, Name, Shape, Stat, State, folders_above, name_of, path_of};
+use super::tracked::Tracked;
+use super::walk::Walker;
+use super::watch::Suspects;
+use crate::store::Store;
+use crate::store::workspaces::WorkspaceId;
+
+/// How much that is new and untracked one look will read. Beyond it lies data, not work.
+pub const NEW_BYTES_AT_ONCE: u64 = 64 << 20;
+/// What a file costs however small it is.
+const BYTES_A_FILE: u64 = 1024;
+/// For fewer files than this, reading them is quicker than opening the repository.
+const WORTH_THE_INDEX: usize = 200;
+/// The largest that `edit` and `write` change, and so the largest that is captured on request.
+const LARGEST_PINNED: u64 = 128 << 20;
+
+pub struct Picture {
+    pub store: Store,
+    pub workspace: WorkspaceId,
+    pub walker: Walker,
+    pub objects: Objects,
+}
+
+/// A path whose row is out of date.
+pub struct Update {
+    pub change: FileChange,
+    pub stamp: i64,
+    /// It may have been so all along: kitty was not looking.
+    pub is_news_only_to_us: bool,
+}
+
+#[derive(Default)]
+pub struct Updates {
+    pub paths: Vec<Update>,
+    pub bytes_read: u64,
+}
+
+impl Update {
+    pub fn is_change(&self) -> bool {
+        self.change.before != self.change.after && !self.is_news_only_to_us
+    }
+}
+
+/// What is on disk, beside what the picture says.
+struct Survey {
+    found: Vec<(Name, Stat)>,
+    known: HashMap<Name, Known>,
+    /// To be read whatever their stamps say.
+    reported: BTreeSet<Name>,
+}
+
+impl Picture {
+    /// Looks at the suspects, and stores any new contents. `pinned` paths, which are sorted, are captured even if they are ignored.
+    pub fn compare(&self, suspects: Suspects, pinned: &[Name]) -> Result<Updates> {
+        let (read_at, is_whole) = (SystemTime::now(), suspects.trees.contains(&Name::new()));
+        let is_watched = !(suspects.paths.is_empty() && suspects.trees.is_empty());
+        let Survey { mut found, mut known, reported } = self.survey(suspects, pinned)?;
+        // Writing through one name of a hard-linked file raises no event for the others.
+        if !is_whole && is_watched && found.iter().any(|(name, stat)| stat.is_hard_linked && reported.contains(name)) {
+            return self.compare(Suspects { paths: reported, ..Suspects::everything() }, pinned);
+        }
+        let tracked = std::cell::LazyCell::new(|| Tracked::of(&self.walker.root));
+        let was_hidden: BTreeSet<Name> =
+            known.iter().filter(|(_, known)| known.state == State::Skipped).map(|(name, _)| name.clone()).collect();
+        let is_left_out: BTreeSet<Name> =
+            found.iter().filter(|(_, stat)| stat.shape == Shape::LeftOut).map(|(name, _)| name.clone()).collect();
+        let is_under = |name: &[u8], folders: &BTreeSet<Name>| {
+            !folders.is_empty() && folders_above(name).any(|folder| folders.contains(folder))
+        };
+
+        // What is in the picture stays in it, though it be ignored now. Tracked files in ignored folders join it.
+        let seen: HashSet<_> = found.iter().map(|(name, _)| name).collect();
+        let mut unseen: BTreeSet<Name> = known.keys().filter(|name| !seen.contains(name)).cloned().collect();
+        let mut newly_tracked = BTreeSet::new();
+        if is_whole && !is_left_out.is_empty() {
+            newly_tracked.extend(
+                tracked
+                    .iter()
+                    .flat_map(Tracked::names)
+                    .filter(|name| is_under(name, &is_left_out) && !known.contains_key(name)),
+            );
+            unseen.extend(newly_tracked.iter().cloned());
+        }
+        found.extend(unseen.into_iter().filter_map(|name| Some((name.clone(), self.look_aside(&name)?))));
+
+        let (mut updates, mut unread) = (Updates::default(), Vec::new());
+        for (name, stat) in found {
+            let row = known.remove(&name);
+            let before = row.map_or(State::Absent, |row| row.state);
+            let is_unseen_before = row.is_none() && (is_under(&name, &was_hidden) || newly_tracked.contains(&name));
+            let mut update = Update {
+                change: FileChange { name, before, after: State::Skipped },
+                stamp: 0,
+                is_news_only_to_us: is_unseen_before,
+            };
+            let is_same = row.is_some_and(|row| row.stamp == stat.stamp()) && !reported.contains(&update.change.name);
+            match stat.shape {
+                Shape::File | Shape::Link if is_same => continue,
+                Shape::File | Shape::Link => {
+                    unread.push((update, stat));
+                    continue;
+                }
+                Shape::Folder => update.change.after = State::Folder { mode: stat.mode },
+                Shape::LeftOut => {}
+            }
+            // A folder that comes into view or goes out of it has not changed.
+            let is_folder = || self.walker.stat(&update.change.name).is_some_and(|stat| stat.shape == Shape::Folder);
+            update.is_news_only_to_us |= match (before, update.change.after) {
+                (State::Skipped, State::Folder { .. }) => true,
+                (State::Folder { .. }, State::Skipped) => is_folder(),
+                _ => false,
+            };
+            updates.paths.extend((before != update.change.after).then_some(update));
+        }
+        let gone = known.into_iter().map(|(name, row)| FileChange { name, before: row.state, after: State::Absent });
+        updates.paths.extend(gone.map(|change| Update { change, stamp: 0, is_news_only_to_us: false }));
+
+        let is_many = unread.len() >= WORTH_THE_INDEX
+            || unread.iter().map(|(_, stat)| stat.size).sum::<u64>() > NEW_BYTES_AT_ONCE;
+        self.capture(unread, is_many.then(|| tracked.as_ref()).flatten(), pinned, read_at, &mut updates)?;
+        Ok(updates)
+    }
+
+    fn survey(&self, Suspects { trees, mut paths, if_known }: Suspects, pinned: &[Name]) -> Result<Survey> {
+        let is_inside_tree = |name: &Name| {
+            (trees.contains(&Name::new()) && !name.is_empty())
+                || folders_above(name).any(|folder| trees.contains(folder))
+        };
+        let roots: Vec<_> = trees.iter().filter(|name| !is_inside_tree(name)).cloned().collect();
+        let singles: Vec<_> =
+            paths.iter().filter(|name| !is_inside_tree(name) && !trees.contains(*name)).cloned().collect();
+        let mut known = HashMap::new();
+        self.store.read(|db| {
+            roots
+                .iter()
+                .chain(&if_known)
+                .try_for_each(|name| rows::known_below(db, self.workspace, name, &mut known))?;
+            singles.iter().chain(pinned).try_for_each(|name| rows::known_at(db, self.workspace, name, &mut known))
+        })?;
+        let own = roots.iter().chain(&singles).filter(|name| !name.is_empty() && pinned.binary_search(name).is_err());
+        let mut found: Vec<_> = own.filter_map(|name| Some((name.clone(), self.walker.look(name)?))).collect();
+        let is_root = |name: &Name| roots.binary_search(name).is_ok();
+        let folders = found
+            .iter()
+            .filter(|(name, stat)| stat.shape == Shape::Folder && is_root(name))
+            .map(|(name, _)| name.clone());
+        self.walker.walk(folders.chain(roots.iter().filter(|name| name.is_empty()).cloned()).collect(), &mut found);
+        if !pinned.is_empty() {
+            let pinned: BTreeSet<_> = pinned.iter().collect();
+            found.retain(|(name, _)| !pinned.contains(name));
+            found.extend(pinned.into_iter().filter_map(|name| Some((name.clone(), self.look_pinned(name)?))));
+        }
+        paths.extend(trees.into_iter().chain(if_known).chain(pinned.iter().cloned()));
+        Ok(Survey { found, known, reported: paths })
+    }
+
+    fn look_pinned(&self, name: &[u8]) -> Option<Stat> {
+        let stat = self.look_aside(name)?;
+        if stat.shape == Shape::Folder { self.walker.look(name) } else { Some(stat) }
+    }
+
+    /// A path that no walk reaches. Its folder is watched for its sake.
+    fn look_aside(&self, name: &[u8]) -> Option<Stat> {
+        let (mut stat, folder) = (self.walker.stat(name)?, folders_above(name).next().unwrap_or_default());
+        self.walker
+            .watcher
+            .iter()
+            .for_each(|watcher| watcher.add(&self.walker.root.join(path_of(folder)), folder, folder.is_empty()));
+        if stat.size > LARGEST_PINNED && stat.shape == Shape::File {
+            stat.shape = Shape::LeftOut;
+        }
+        Some(stat)
+    }
+
+    fn capture(
+        &self,
+        unread: Vec<(Update, Stat)>,
+        tracked: Option<&Tracked>,
+        pinned: &[Name],
+        read_at: SystemTime,
+        updates: &mut Updates,
+    ) -> Result<()> {
+        let blobs: Vec<_> = unread.iter().map(|(update, stat)| tracked?.blob(&update.change.name, stat)).collect();
+        // Only the first picture borrows, so that the store does not come to hold every pack that there has ever been.
+        let is_first = || self.store.read(|db| rows::is_blank(db, self.workspace));
+        let ids: Vec<Oid> = blobs.iter().flatten().map(|(id, _)| *id).collect();
+        let mut borrowed = match tracked {
+            Some(tracked) if is_first()? => self.objects.borrow(&tracked.objects, &ids)?,
+            _ => vec![false; ids.len()],
+        }
+        .into_iter();
+        let is_owed = |at: usize| {
+            unread[at].0.change.before.object().is_some()
+                || blobs[at].is_some()
+                || pinned.binary_search(&unread[at].0.change.name).is_ok()
+        };
+        let too_much = over_budget(
+            (0..unread.len())
+                .filter(|at| !is_owed(*at))
+                .map(|at| (at, &unread[at].0.change.name[..], unread[at].1.size)),
+        );
+
+        for (at, ((mut update, stat), blob)) in unread.into_iter().zip(blobs).enumerate() {
+            let id = match blob.map(|blob| (blob, borrowed.next())) {
+                Some(((id, true), Some(true))) => Some(id),
+                _ if too_much.contains(&at) => None,
+                _ => {
+                    let contents = self.read(&update.change.name, stat.shape);
+                    updates.bytes_read += contents.as_ref().map_or(0, |contents| contents.len().max(4096) as u64);
+                    contents.map(|contents| self.objects.put(&contents)).transpose()?
+                }
+            };
+            update.change.after = match (id, stat.shape) {
+                (Some(target), Shape::Link) => State::Link { target },
+                (Some(contents), _) => State::File { mode: stat.mode, contents },
+                (None, _) if self.walker.stat(&update.change.name).is_none() => State::Absent,
+                (None, _) => State::Skipped,
+            };
+            update.stamp = stat.stamp_if_settled(read_at);
+            updates.paths.push(update);
+        }
+        Ok(())
+    }
+
+    fn read(&self, name: &[u8], shape: Shape) -> Option<Vec<u8>> {
+        let (path, mut contents) = (self.walker.root.join(path_of(name)), Vec::new());
+        if shape == Shape::Link {
+            return Some(name_of(&path.read_link().ok()?));
+        }
+        let file =
+            std::fs::File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
+        // It may be growing as it is read.
+        file.take(LARGEST_PINNED + 1)
+            .read_to_end(&mut contents)
+            .ok()
+            .filter(|length| *length as u64 <= LARGEST_PINNED)?;
+        Some(contents)
+    }
+}
+
+/// Which of these files not to read. Folders with less in them come first, since sources are small and data is not.
+fn over_budget<'a>(files: impl Iterator<Item = (usize, &'a [u8], u64)>) -> BTreeSet<usize> {
+    let mut folders: BTreeMap<&[u8], Vec<(u64, usize)>> = BTreeMap::new();
+    files.for_each(|(at, name, size)| {
+        folders.entry(folders_above(name).next().unwrap_or_default()).or_default().push((size.max(BYTES_A_FILE), at))
+    });
+    let total = |files: &Vec<(u64, usize)>| files.iter().map(|(size, _)| size).sum::<u64>();
+    let mut folders: Vec<_> = folders.into_values().collect();
+    folders.sort_by_cached_key(total);
+    let (mut left, mut over) = (NEW_BYTES_AT_ONCE, BTreeSet::new());
+    for mut files in folders {
+        // A folder that does not fit still gets a little, for the scripts that sit beside its data.
+        let allowed = if total(&files) <= left { left } else { left / 32 };
+        let mut used = 0;
+        files.sort_unstable();
+        for (size, at) in files {
+            if used + size <= allowed { used += size } else { _ = over.insert(at) }
+        }
+        left -= used;
+    }
+    over
+}

@@ -1,0 +1,194 @@
+//! Working out what an undo would write, without writing any of it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::state::{FileChange, Name, State, folders_above, name_of, path_of};
+use super::watch::Suspects;
+use super::{Change, Checkpoints, Kind, Turn, merge, rows};
+use crate::protocol::ChangeId;
+
+/// How much of some changes to reverse.
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    /// These paths and whatever is under them. If there are none, every path.
+    pub only: Vec<Name>,
+    pub hunk: Option<usize>,
+    /// Overwrite what conflicts.
+    pub force: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// From what is there now to what will be, sorted by name.
+    pub writes: Vec<FileChange>,
+    pub conflicts: BTreeSet<Name>,
+    /// Left as they are, since kitty has no copy of one side.
+    pub uncovered: BTreeSet<Name>,
+    /// The changes that this reverses whole.
+    pub reverses: Vec<ChangeId>,
+}
+
+impl Checkpoints {
+    /// Reverses `changes`, which are newest first, onto the files as they are now.
+    pub fn plan(&mut self, _: &Turn, changes: &[Change], choice: &Choice) -> Result<Plan> {
+        let (mut plan, mut steps) = (Plan::default(), Vec::new());
+        for change in changes {
+            let all = self.files(change.id)?;
+            let is_chosen = |file: &&FileChange| {
+                choice.only.is_empty() || choice.only.iter().any(|name| path_of(&file.name).starts_with(path_of(name)))
+            };
+            let mut files: Vec<_> = all.iter().filter(is_chosen).cloned().collect();
+            let is_file = |file: &&FileChange| !file.before.is_folder() && !file.after.is_folder();
+            if let Some(number) = choice.hunk {
+                files = vec![self.one_hunk(files.iter().filter(is_file).collect(), number)?];
+            } else if files.iter().filter(is_file).count() == all.iter().filter(is_file).count() {
+                files = all;
+                plan.reverses.extend((change.kind != Kind::Checkpoint).then_some(change.id));
+            }
+            steps.extend(files.into_iter().map(|file| (file, change.kind == Kind::Checkpoint)));
+        }
+        ensure!(
+            !steps.is_empty() || choice.only.is_empty(),
+            "that changed no such file; `kitty changes` lists the paths"
+        );
+
+        let present = self.observe(steps.iter().map(|(file, _)| &file.name))?;
+        let now = |name: &[u8]| present.get(name).copied().unwrap_or(State::Absent);
+        let mut wanted: BTreeMap<Name, State> = BTreeMap::new();
+        for (file, is_exact) in steps {
+            let current = wanted.get(&file.name).copied().unwrap_or(now(&file.name));
+            let after = if is_exact { current } else { file.after };
+            let next = match (file.before, current) {
+                (State::Skipped, _) | (State::Absent, State::Skipped) => {
+                    plan.uncovered.insert(file.name);
+                    continue;
+                }
+                (State::Folder { .. }, State::Skipped) if self.root().join(path_of(&file.name)).is_dir() => continue,
+                // Overwriting what was never captured could not itself be undone.
+                (_, State::Skipped) => None,
+                _ => self.reverse(&FileChange { after, ..file.clone() }, current)?,
+            };
+            match next.or(choice.force.then_some(file.before)) {
+                Some(next) => _ = wanted.insert(file.name, next),
+                None => _ = plan.conflicts.insert(file.name),
+            }
+        }
+        self.fit_folders(&mut wanted, &now, &mut plan.conflicts);
+        for (name, after) in wanted.into_iter().filter(|(name, after)| now(name) != *after) {
+            ensure!(after.object().is_none_or(|id| self.picture.objects.has(id)), self.missing(&name));
+            plan.writes.push(FileChange { before: now(&name), name, after });
+        }
+        Ok(plan)
+    }
+
+    /// What these paths and their folders are now, with their contents safely stored.
+    fn observe<'a>(&mut self, names: impl Iterator<Item = &'a Name>) -> Result<HashMap<Name, State>> {
+        let with_folders =
+            names.flat_map(|name| folders_above(name).filter(|_| !name.starts_with(b"/")).chain([&name[..]]));
+        let names: Vec<Name> = with_folders.collect::<BTreeSet<_>>().into_iter().map(Name::from).collect();
+        self.refresh(&names)?;
+        let mut known = HashMap::new();
+        self.picture.store.read(|db| {
+            names.iter().try_for_each(|name| rows::known_at(db, self.picture.workspace, name, &mut known))
+        })?;
+        Ok(known.into_iter().map(|(name, row)| (name, row.state)).collect())
+    }
+
+    /// Brings the picture up to date for these paths alone, which must be sorted.
+    pub(super) fn refresh(&mut self, names: &[Name]) -> Result<()> {
+        let mut updates = self.picture.compare(Suspects::default(), names)?;
+        self.picture.store.write(|db| rows::update_picture(db, self.picture.workspace, &mut updates).map(drop))
+    }
+
+    /// `None` if what has happened to the path since is in the way.
+    fn reverse(&self, file: &FileChange, current: State) -> Result<Option<State>> {
+        let pick = |was: u16, became: u16, is: u16| if is == became { was } else { is };
+        Ok(match (file.before, file.after, current) {
+            (before, after, _) if current == after || current == before => Some(before),
+            (State::Absent, State::Folder { .. }, State::Folder { .. }) => Some(State::Absent),
+            (State::Folder { .. }, _, State::Folder { .. }) | (State::Folder { .. }, State::Folder { .. }, _) => {
+                Some(current)
+            }
+            (
+                State::File { mode: was, contents: old },
+                State::File { mode: became, contents: new },
+                State::File { mode: is, contents: now },
+            ) => {
+                let contents = match now {
+                    _ if now == new => Some(old),
+                    _ if now == old || old == new => Some(now),
+                    _ => {
+                        let get = |id| self.picture.objects.get(id).with_context(|| self.missing(&file.name));
+                        merge::merge(&get(new)?, &get(now)?, &get(old)?)?
+                            .map(|merged| self.picture.objects.put(&merged))
+                            .transpose()?
+                    }
+                };
+                contents.map(|contents| State::File { mode: pick(was, became, is), contents })
+            }
+            _ => None,
+        })
+    }
+
+    fn one_hunk(&self, files: Vec<&FileChange>, number: usize) -> Result<FileChange> {
+        let [file] = files[..] else { bail!("a hunk belongs to one file; name it with --file") };
+        let (State::File { contents: old, .. }, State::File { mode, contents: new }) = (file.before, file.after) else {
+            ensure!(number == 1, "that file was made or deleted whole, so it has only hunk 1");
+            return Ok(file.clone());
+        };
+        let get = |id| self.picture.objects.get(id).with_context(|| self.missing(&file.name));
+        let without = merge::without_hunk(&get(old)?, &get(new)?, number)?;
+        let without =
+            without.with_context(|| format!("there is no hunk {number}; `kitty diff --change ID` numbers them"))?;
+        Ok(FileChange { before: State::File { mode, contents: self.picture.objects.put(&without)? }, ..file.clone() })
+    }
+
+    /// Every path that stays needs real folders above it, and a folder can go only if nothing stays in it.
+    fn fit_folders(
+        &self,
+        wanted: &mut BTreeMap<Name, State>,
+        now: &impl Fn(&[u8]) -> State,
+        conflicts: &mut BTreeSet<Name>,
+    ) {
+        let going: Vec<_> = wanted
+            .iter()
+            .rev()
+            .filter(|(name, state)| now(name).is_folder() && !state.is_folder())
+            .map(|(name, _)| name.clone())
+            .collect();
+        for folder in going {
+            let mut entries = self.root().join(path_of(&folder)).read_dir().into_iter().flatten().flatten();
+            if entries
+                .any(|entry| wanted.get(&name_of(&path_of(&folder).join(entry.file_name()))) != Some(&State::Absent))
+                && wanted.remove(&folder) != Some(State::Absent)
+            {
+                conflicts.insert(folder);
+            }
+        }
+        let staying: Vec<_> = wanted
+            .iter()
+            .filter(|(name, state)| **state != State::Absent && !name.starts_with(b"/"))
+            .map(|(name, _)| name.clone())
+            .collect();
+        for name in staying {
+            for folder in folders_above(&name) {
+                match (wanted.get(folder).copied().unwrap_or(now(folder)), now(folder)) {
+                    (State::Folder { .. }, _) => {}
+                    (State::Absent, State::Folder { .. }) => _ = wanted.remove(folder),
+                    (State::Absent, _) => _ = wanted.insert(folder.into(), State::Folder { mode: 0o755 }),
+                    (State::Skipped, _) if self.root().join(path_of(folder)).is_dir() => {}
+                    _ => _ = conflicts.insert(folder.into()),
+                }
+            }
+        }
+    }
+
+    pub(super) fn missing(&self, name: &[u8]) -> String {
+        let (name, store) = (path_of(name).display(), self.picture.objects.folder.display());
+        format!(
+            "the saved copy of {name} is missing from {store}, so nothing was changed; --file can undo the other paths"
+        )
+    }
+}

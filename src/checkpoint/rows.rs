@@ -1,0 +1,217 @@
+//! The checkpoint tables.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use git2::Oid;
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use super::picture::Updates;
+use super::state::{FileChange, Name, State};
+use super::{Change, Intent, Kind};
+use crate::protocol::{ChangeId, SessionId};
+use crate::store::workspaces::WorkspaceId;
+
+#[derive(Clone, Copy)]
+pub struct Known {
+    pub state: State,
+    pub stamp: i64,
+}
+
+fn collect_known(
+    db: &Connection,
+    sql: &str,
+    params: impl rusqlite::Params,
+    known: &mut HashMap<Name, Known>,
+) -> Result<()> {
+    let mut query = db.prepare_cached(sql)?;
+    let mut rows = query.query(params)?;
+    while let Some(row) = rows.next()? {
+        known.insert(row.get(0)?, Known { state: row.get(1)?, stamp: row.get(2)? });
+    }
+    Ok(())
+}
+
+pub fn known_at(db: &Connection, workspace: WorkspaceId, name: &[u8], known: &mut HashMap<Name, Known>) -> Result<()> {
+    collect_known(
+        db,
+        "SELECT path, state, stamp FROM picture WHERE workspace = ? AND path = ?",
+        params![workspace.0, name],
+        known,
+    )
+}
+
+/// The path itself and everything under it.
+pub fn known_below(
+    db: &Connection,
+    workspace: WorkspaceId,
+    name: &[u8],
+    known: &mut HashMap<Name, Known>,
+) -> Result<()> {
+    // `0` is the byte after `/`, and no name is made of 0xff alone for as long as this.
+    let (from, to) =
+        if name.is_empty() { (Vec::new(), vec![0xff; 256]) } else { ([name, b"/"].concat(), [name, b"0"].concat()) };
+    let sql = "SELECT path, state, stamp FROM picture WHERE workspace = ? AND path >= ? AND path < ?";
+    collect_known(db, sql, params![workspace.0, from, to], known)?;
+    known_at(db, workspace, name, known)
+}
+
+pub fn is_blank(db: &Connection, workspace: WorkspaceId) -> Result<bool> {
+    Ok(!db.prepare("SELECT 1 FROM picture WHERE workspace = ?")?.exists([workspace.0])?)
+}
+
+/// Sorted.
+pub fn skipped(db: &Connection, workspace: WorkspaceId) -> Result<Vec<Name>> {
+    let mut query =
+        db.prepare_cached("SELECT path FROM picture INDEXED BY skipped_paths WHERE workspace = ? AND state = x'01'")?;
+    Ok(query.query_map([workspace.0], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+/// Saves the updates in the picture. Each named checkpoint keeps what a path was when it first changed.
+pub fn update_picture(db: &Connection, workspace: WorkspaceId, updates: &mut Updates) -> Result<u64> {
+    // In the table's own order, which is several times quicker for a large picture.
+    updates.paths.sort_unstable_by(|a, b| a.change.name.cmp(&b.change.name));
+    let mut put = db.prepare_cached("INSERT OR REPLACE INTO picture VALUES (?, ?, ?, ?)")?;
+    for update in &updates.paths {
+        match update.change.after {
+            State::Absent => db
+                .prepare_cached("DELETE FROM picture WHERE workspace = ? AND path = ?")?
+                .execute(params![workspace.0, update.change.name])?,
+            state => put.execute(params![workspace.0, update.change.name, state, update.stamp])?,
+        };
+    }
+    let mut named = db.prepare_cached("SELECT id FROM changes WHERE workspace = ? AND kind = 'checkpoint'")?;
+    for id in named.query_map([workspace.0], |row| row.get(0).map(ChangeId))? {
+        add_files(db, id?, updates.paths.iter().filter(|update| update.is_change()).map(|update| &update.change))?;
+    }
+    let sql = "INSERT INTO picture_sizes VALUES (?1, ?2) ON CONFLICT DO UPDATE SET bytes = bytes + ?2 RETURNING bytes";
+    Ok(db.prepare_cached(sql)?.query_row(params![workspace.0, updates.bytes_read as i64], |row| row.get::<_, i64>(0))?
+        as u64)
+}
+
+pub fn set_size(db: &Connection, workspace: WorkspaceId, bytes: u64) -> Result<()> {
+    db.execute("INSERT OR REPLACE INTO picture_sizes VALUES (?, ?)", params![workspace.0, bytes as i64])?;
+    Ok(())
+}
+
+/// Returns the new change's id.
+pub fn add_change(db: &Connection, workspace: WorkspaceId, intent: &Intent, uncertain: bool) -> Result<ChangeId> {
+    let Intent { kind, session, subject, head, reverses, .. } = intent;
+    let sql = "INSERT INTO changes (workspace, session, at, kind, subject, head, uncertain, reverses)
+               VALUES (?, (SELECT number FROM sessions WHERE id = ?), ?, ?, ?, ?, ?, ?)";
+    let (session, at) = (session.as_ref().map(|id| &id.0), intent.at.as_microsecond());
+    db.prepare_cached(sql)?.execute(params![
+        workspace.0,
+        session,
+        at,
+        kind.name(),
+        subject,
+        head,
+        uncertain,
+        serde_json::to_string(reverses)?
+    ])?;
+    Ok(ChangeId(db.last_insert_rowid()))
+}
+
+pub fn add_files<'a>(db: &Connection, id: ChangeId, files: impl IntoIterator<Item = &'a FileChange>) -> Result<()> {
+    let mut add = db.prepare_cached("INSERT OR IGNORE INTO change_files VALUES (?, ?, ?, ?)")?;
+    files.into_iter().try_for_each(|file| Ok(_ = add.execute(params![id.0, file.name, file.before, file.after])?))
+}
+
+/// Sorted by name.
+pub fn files(db: &Connection, id: ChangeId) -> Result<Vec<FileChange>> {
+    let mut query = db.prepare_cached("SELECT path, before, after FROM change_files WHERE change = ? ORDER BY path")?;
+    let file = |row: &Row| Ok(FileChange { name: row.get(0)?, before: row.get(1)?, after: row.get(2)? });
+    Ok(query.query_map([id.0], file)?.collect::<Result<_, _>>()?)
+}
+
+/// Newest first.
+pub fn changes(db: &Connection, workspace: WorkspaceId) -> Result<Vec<Change>> {
+    let mut query = db.prepare(
+        "SELECT c.id, s.id, at, kind, subject, head, uncertain, undone FROM changes c
+         LEFT JOIN sessions s ON s.number = session WHERE c.workspace = ? ORDER BY c.id DESC",
+    )?;
+    let change = |row: &Row| {
+        Ok(Change {
+            id: ChangeId(row.get(0)?),
+            session: row.get::<_, Option<String>>(1)?.map(SessionId),
+            at: Timestamp::from_microsecond(row.get(2)?).unwrap_or_default(),
+            kind: Kind::named(row.get_ref(3)?.as_str()?),
+            subject: row.get(4)?,
+            head: row.get(5)?,
+            uncertain: row.get(6)?,
+            undone: row.get(7)?,
+        })
+    };
+    Ok(query.query_map([workspace.0], change)?.collect::<Result<_, _>>()?)
+}
+
+/// Undoing an undo brings back what that had undone, and so on down.
+pub fn mark_undone(db: &Connection, ids: &[ChangeId]) -> Result<()> {
+    let mut pending: Vec<_> = ids.iter().map(|id| (*id, true)).collect();
+    while let Some((id, undone)) = pending.pop() {
+        let reverses: Option<String> = db
+            .query_row("UPDATE changes SET undone = ? WHERE id = ? RETURNING reverses", params![undone, id.0], |row| {
+                row.get(0)
+            })
+            .optional()?;
+        let reverses: Vec<ChangeId> = serde_json::from_str(reverses.as_deref().unwrap_or("[]"))?;
+        pending.extend(reverses.into_iter().map(|id| (id, !undone)));
+    }
+    Ok(())
+}
+
+pub fn remove_change(db: &Connection, id: ChangeId) -> Result<()> {
+    db.execute("DELETE FROM changes WHERE id = ?", [id.0])?;
+    Ok(())
+}
+
+pub fn under_way(db: &Connection, workspace: WorkspaceId) -> Result<Option<Intent>> {
+    let mut query = db.prepare_cached("SELECT intent FROM under_way WHERE workspace = ?")?;
+    let intent: Option<String> = query.query_row([workspace.0], |row| row.get(0)).optional()?;
+    Ok(intent.as_deref().map(serde_json::from_str).transpose()?)
+}
+
+pub fn set_under_way(db: &Connection, workspace: WorkspaceId, intent: Option<&Intent>) -> Result<()> {
+    match intent {
+        Some(intent) => db
+            .prepare_cached("INSERT OR REPLACE INTO under_way VALUES (?, ?)")?
+            .execute(params![workspace.0, serde_json::to_string(intent)?])?,
+        None => db.prepare_cached("DELETE FROM under_way WHERE workspace = ?")?.execute([workspace.0])?,
+    };
+    Ok(())
+}
+
+/// Each object that anything refers to, with the newest change that does. The picture and named checkpoints count
+/// as newer than any.
+pub fn objects_in_use(db: &Connection, workspace: WorkspaceId) -> Result<HashMap<Oid, ChangeId>> {
+    let mut query = db.prepare(
+        "SELECT state, state, ?2 FROM picture WHERE workspace = ?1 UNION ALL
+         SELECT before, after, iif(kind = 'checkpoint', ?2, id) FROM changes JOIN change_files ON change = id WHERE workspace = ?1",
+    )?;
+    let (mut rows, mut used) = (query.query([workspace.0, i64::MAX])?, HashMap::new());
+    while let Some(row) = rows.next()? {
+        let id = ChangeId(row.get(2)?);
+        for object in [row.get::<_, State>(0)?, row.get(1)?].into_iter().filter_map(State::object) {
+            used.entry(object).and_modify(|newest: &mut ChangeId| *newest = id.max(*newest)).or_insert(id);
+        }
+    }
+    Ok(used)
+}
+
+/// Forgets the picture, so that the next look takes it afresh.
+pub fn forget_picture(db: &Connection, workspace: WorkspaceId) -> Result<()> {
+    db.execute("DELETE FROM picture WHERE workspace = ?", [workspace.0])?;
+    Ok(())
+}
+
+/// Those of `names` that the person has not been told of before. They count as told from now on.
+pub fn untold(db: &Connection, workspace: WorkspaceId, names: &[Name]) -> Result<HashSet<Name>> {
+    let mut add = db.prepare_cached("INSERT OR IGNORE INTO told_of VALUES (?, ?)")?;
+    let mut fresh = HashSet::new();
+    for name in names {
+        fresh.extend((add.execute(params![workspace.0, name])? > 0).then(|| name.clone()));
+    }
+    Ok(fresh)
+}

@@ -1,0 +1,237 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::{Invocation, describe, find, name_for, notable, show, some_of, steps_of_turn};
+use crate::checkpoint::{Change, Choice, Kind, Name, Plan};
+use crate::commands::Input;
+use crate::protocol::ChangeId;
+use crate::runtime::{History, Runtime};
+use crate::util::text;
+
+const MOST_LISTED: usize = 200;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// From `kitty changes` [default: the newest step that is not yet undone]
+    id: Option<ChangeId>,
+    /// Every step of that change's turn, or of the latest turn
+    #[arg(long)]
+    turn: bool,
+    /// Only this hunk, as `kitty diff --change ID` numbers them
+    #[arg(long, value_name = "N", conflicts_with = "turn")]
+    hunk: Option<usize>,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Manner {
+    /// Only this file or folder; can be repeated
+    #[arg(long, short, value_name = "PATH", visible_alias = "path")]
+    file: Vec<PathBuf>,
+    /// Do not ask about a change that may hold your own saves
+    #[arg(long, short)]
+    yes: bool,
+    /// Overwrite what conflicts; this can be taken back too
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn undo(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()> {
+    let history = runtime.history()?;
+    let changes = history.checkpoints.changes()?;
+    let named = args.id.map(|id| find(&changes, id)).transpose()?;
+    let mut chosen = match named {
+        _ if args.turn => {
+            let own = named.as_ref().and_then(|change| change.session.as_ref()).map(|id| id.0.as_str());
+            steps_of_turn(runtime, &runtime.session(own.or(call.session()))?, named.as_ref(), &changes)?
+        }
+        Some(change) if change.undone => {
+            bail!("change {} is already undone; `kitty changes` shows the undo that can be taken back", change.id)
+        }
+        Some(change) => vec![change],
+        None => {
+            let only: Vec<_> = args.manner.file.iter().map(|path| name_for(path, call)).collect();
+            let touches = |change: &Change| {
+                let is_named =
+                    |name: &Name| only.iter().any(|only| super::path_of(name).starts_with(super::path_of(only)));
+                only.is_empty()
+                    || history
+                        .checkpoints
+                        .files(change.id)
+                        .is_ok_and(|files| files.iter().any(|file| is_named(&file.name)))
+            };
+            let newest = changes
+                .iter()
+                .find(|change| matches!(change.kind, Kind::Step | Kind::Restore) && !change.undone && touches(change));
+            vec![newest.context("there is nothing to undo")?.clone()]
+        }
+    };
+    chosen.retain(|change| !change.undone);
+    if chosen.is_empty() {
+        return call.report(&json!({ "id": null, "paths": [] }), || {
+            "That turn has no change left to undo, so nothing was changed.".into()
+        });
+    }
+    let kind = if chosen[0].kind == Kind::Undo { Kind::Redo } else { Kind::Undo };
+    Reversal { runtime, history, changes: chosen, kind, hunk: args.hunk, manner: &args.manner }.run(call)
+}
+
+pub fn redo(manner: &Manner, runtime: &Runtime, call: &mut Invocation) -> Result<()> {
+    let history = runtime.history()?;
+    let newest = history.checkpoints.changes()?.into_iter().find(|change| change.kind == Kind::Undo && !change.undone);
+    Reversal {
+        runtime,
+        history,
+        changes: vec![newest.context("there is nothing to redo")?],
+        kind: Kind::Redo,
+        hunk: None,
+        manner,
+    }
+    .run(call)
+}
+
+/// Taking changes back, with everything that the person is asked and told on the way.
+pub struct Reversal<'a> {
+    pub runtime: &'a Runtime,
+    pub history: History,
+    /// Newest first, and not empty.
+    pub changes: Vec<Change>,
+    pub kind: Kind,
+    pub hunk: Option<usize>,
+    pub manner: &'a Manner,
+}
+
+impl Reversal<'_> {
+    pub fn run(mut self, call: &mut Invocation) -> Result<()> {
+        let only = self.manner.file.iter().map(|path| name_for(path, call)).collect();
+        let mut choice = Choice { only, hunk: self.hunk, force: self.manner.force };
+        // Before the workspace's turn is taken, so that no agent waits on the person.
+        if choice.only.is_empty() && !self.manner.yes && self.changes.iter().any(|change| change.uncertain) {
+            choice.only = self.let_the_person_choose(call)?;
+        }
+        let turn = self.history.turn()?;
+        let plan = self.history.checkpoints.plan(&turn, &self.changes, &choice)?;
+        ensure!(plan.conflicts.is_empty(), self.explain_conflicts(&plan)?);
+        let subject = self.subject();
+        let id = self.history.checkpoints.carry_out(&turn, &plan, self.kind, subject.clone())?;
+        drop(turn);
+
+        let paths: Vec<_> = notable(&plan.writes).map(|file| show(&file.name)).collect();
+        if id.is_some() {
+            let mut sessions: Vec<_> = self.changes.iter().filter_map(|change| change.session.clone()).collect();
+            sessions.extend(self.runtime.session(call.session()).ok().map(|session| session.id));
+            sessions.sort();
+            sessions.dedup();
+            let told = format!(
+                "The user ran {subject}, which changed these files: {}. Read them again before you rely on them.",
+                some_of(&paths, 30)
+            );
+            self.runtime.tell(&sessions, &told)?;
+        }
+        let uncovered: Vec<_> = plan.uncovered.iter().map(|name| show(name)).collect();
+        let head = self.history.checkpoints.head();
+        let has_moved = self.changes.iter().any(|change| change.head != head);
+        let mut lines = vec![if id.is_some() {
+            format!("Done: {subject}")
+        } else {
+            format!("No file needed changing for {subject}")
+        }];
+        lines.extend(notable(&plan.writes).take(MOST_LISTED).map(|file| format!("  {}", describe(file))));
+        lines.extend((paths.len() > MOST_LISTED).then(|| format!("  and {} more", paths.len() - MOST_LISTED)));
+        lines.extend(
+            (!uncovered.is_empty())
+                .then(|| format!("Not restored, being ignored or too large: {}", some_of(&uncovered, 10))),
+        );
+        lines.extend(has_moved.then(|| {
+            "There has been a commit or checkout since. Only files were changed: the refs and the index stay put."
+                .into()
+        }));
+        call.report(&json!({ "id": id, "paths": paths, "not_restored": uncovered, "head_moved": has_moved }), || {
+            lines.join("\n")
+        })
+    }
+
+    fn subject(&self) -> String {
+        let (newest, oldest) = (&self.changes[0], &self.changes[self.changes.len() - 1]);
+        let what = text::headline(&newest.subject, 80);
+        match (self.kind, self.changes.len()) {
+            (Kind::Restore, _) => format!("a restore of checkpoint {what}"),
+            (Kind::Redo, _) => format!("redo of {}", what.strip_prefix("undo of ").unwrap_or(&what)),
+            (_, 1) => format!("undo of {} ({what})", newest.id),
+            (_, count) => format!("undo of {count} steps, {} to {}", oldest.id, newest.id),
+        }
+    }
+
+    /// An empty choice is all of them.
+    fn let_the_person_choose(&self, call: &mut Invocation) -> Result<Vec<Name>> {
+        let mut files = Vec::new();
+        for change in &self.changes {
+            files.extend(notable(&self.history.checkpoints.files(change.id)?).cloned());
+        }
+        let uncertain: Vec<_> =
+            self.changes.iter().filter(|change| change.uncertain).map(|change| change.id.to_string()).collect();
+        let listing: String = files
+            .iter()
+            .zip(1..)
+            .take(MOST_LISTED)
+            .map(|(file, number)| format!("\n{number:4}  {}", describe(file)))
+            .collect();
+        let preview = format!(
+            "Change {} ran for a while, beside another program, or into a crash, so it may hold your own saves.{listing}\n\
+             `kitty diff --change {}` shows the details.",
+            uncertain.join(", "),
+            uncertain[0]
+        );
+        ensure!(
+            call.input == Input::Terminal,
+            "{preview}\nNothing was changed. Choose files with --file PATH, or take them all with --yes."
+        );
+        call.say(&preview)?;
+        match call.ask("Undo which? a for all, numbers such as 1 3, or nothing to cancel:", "")?.to_lowercase().as_str()
+        {
+            "a" | "all" | "y" | "yes" => Ok(Vec::new()),
+            "" | "n" | "no" => bail!("nothing was changed"),
+            numbers => {
+                let pick = |word: &str| Some(files.get(word.parse::<usize>().ok()?.checked_sub(1)?)?.name.clone());
+                let picked: Option<Vec<_>> =
+                    numbers.split([' ', ',']).filter(|word| !word.is_empty()).map(pick).collect();
+                picked
+                    .filter(|picked| !picked.is_empty())
+                    .context("those are not numbers from the list, so nothing was changed")
+            }
+        }
+    }
+
+    fn explain_conflicts(&self, plan: &Plan) -> Result<String> {
+        let mut later = Vec::new();
+        let is_later = |change: &&Change| {
+            change.id > self.changes[self.changes.len() - 1].id && change.kind == Kind::Step && !change.undone
+        };
+        for change in self
+            .history
+            .checkpoints
+            .changes()?
+            .iter()
+            .filter(is_later)
+            .filter(|change| self.changes.iter().all(|own| own.id != change.id))
+        {
+            if self.history.checkpoints.files(change.id)?.iter().any(|file| plan.conflicts.contains(&file.name)) {
+                later.push(change.id.to_string());
+            }
+        }
+        let first = if later.is_empty() {
+            String::new()
+        } else {
+            format!("\n  - undo the later changes to them first: {}", some_of(&later, 10))
+        };
+        let paths: Vec<_> = plan.conflicts.iter().map(|name| show(name)).collect();
+        Ok(format!(
+            "nothing was changed, because later edits conflict in: {}\nYou can:{first}\n  \
+             - take back other files alone, with --file PATH\n  - overwrite the later edits with --force, which can itself be taken back",
+            some_of(&paths, 20)
+        ))
+    }
+}

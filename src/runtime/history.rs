@@ -1,0 +1,127 @@
+//! A workspace's changes and a session's turns, as the commands that undo and rewind see them.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::lock::SessionLock;
+use super::{Runtime, Stored, workspace};
+use crate::checkpoint::{Change, Checkpoints, Kind, Turn};
+use crate::policy::Places;
+use crate::protocol::{Entry, Seq, SessionId};
+use crate::store::{entries, sessions, tidings};
+
+/// Long enough for an ordinary step, and for a dying process to let go.
+const TURN_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A prompt that a session can be taken back to.
+#[derive(Clone, Debug, Serialize)]
+pub struct Prompt {
+    /// From 1.
+    pub number: usize,
+    #[serde(skip)]
+    pub seq: Seq,
+    pub at: Timestamp,
+    pub text: String,
+    /// As opposed to steering one that was running.
+    #[serde(skip)]
+    pub opens_turn: bool,
+}
+
+pub struct History {
+    pub checkpoints: Checkpoints,
+    pub places: Places,
+}
+
+impl Runtime {
+    /// A change that a crash cut short is settled first, unless another kitty is at work here and has done so.
+    pub fn history(&self) -> Result<History> {
+        let places = self.gate()?.policy.places;
+        let workspace = self.store.write(|db| workspace::register(db, &self.config.paths.workspace))?;
+        let mut checkpoints = Checkpoints::new(&self.config, self.store.clone(), workspace, &places.secret);
+        checkpoints.try_turn()?;
+        Ok(History { checkpoints, places })
+    }
+
+    /// Oldest first, without those that have been rewound.
+    pub fn prompts(&self, session: &SessionId) -> Result<Vec<Prompt>> {
+        let (mut prompts, mut is_between_turns) = (Vec::new(), true);
+        self.store.read(|db| {
+            entries::scan(db, session, Seq(0), |record| {
+                match record.map(|record| (record.seq, record.at, record.entry)) {
+                    Ok((seq, at, Entry::Prompt { text })) => {
+                        prompts.push(Prompt {
+                            number: prompts.len() + 1,
+                            seq,
+                            at,
+                            text,
+                            opens_turn: std::mem::take(&mut is_between_turns),
+                        });
+                    }
+                    Ok((.., Entry::TurnEnded(_))) => is_between_turns = true,
+                    _ => {}
+                }
+                ControlFlow::Continue(())
+            })
+        })?;
+        Ok(prompts)
+    }
+
+    /// The session's steps from `since` on, newest first. A fork has those of its source from before it was made.
+    pub fn steps_of(&self, session: &Stored, since: Timestamp, changes: &[Change]) -> Result<Vec<Change>> {
+        let (mut lineage, mut last) = (vec![(session.id.clone(), Timestamp::MAX)], session.clone());
+        while let Some(source) =
+            last.forked_from.clone().and_then(|id| self.store.read(|db| sessions::find(db, &id.0)).ok())
+        {
+            lineage.push((source.id.clone(), last.created));
+            last = source;
+        }
+        let is_ours = |change: &Change| {
+            lineage.iter().any(|(id, until)| change.session.as_ref() == Some(id) && change.at < *until)
+        };
+        Ok(changes
+            .iter()
+            .filter(|change| change.kind == Kind::Step && change.at >= since && is_ours(change))
+            .cloned()
+            .collect())
+    }
+
+    /// The model of each of these sessions is told this before its next request.
+    pub fn tell(&self, sessions: &[SessionId], text: &str) -> Result<()> {
+        self.store.write(|db| sessions.iter().try_for_each(|session| tidings::add(db, session, text)))
+    }
+
+    /// Holds a session that is not open anywhere, so that it can be rewound.
+    pub fn hold(&self, session: &SessionId) -> Result<Held> {
+        Ok(Held { lock: SessionLock::take(&self.config.paths, session)?, runtime: self.clone() })
+    }
+}
+
+pub struct Held {
+    lock: SessionLock,
+    runtime: Runtime,
+}
+
+impl Held {
+    pub fn rewind(&self, to: Seq) -> Result<()> {
+        self.runtime.store.write(|db| entries::append(db, &self.lock.session, Entry::Rewind { to }).map(drop))
+    }
+}
+
+impl History {
+    pub fn turn(&mut self) -> Result<Turn> {
+        let began = Instant::now();
+        loop {
+            match self.checkpoints.try_turn()? {
+                Some(turn) => return Ok(turn),
+                None if began.elapsed() < TURN_PATIENCE => std::thread::sleep(Duration::from_millis(5)),
+                None => {
+                    bail!("an agent is in the middle of a step here; interrupt it or let it finish, then try again")
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The checkpoints on either side of a step that can write.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+
+use crate::checkpoint::{Authorship, Checkpoints, OpenStep, Turn, path_of};
+use crate::protocol::{ChangeId, SessionId};
+
+const TURN_CHECK: Duration = Duration::from_millis(10);
+const GAPS_NAMED: usize = 5;
+
+/// Checkpoints for use from an actor. The work is on another thread, since a step can change any number of files.
+pub struct Protector(Arc<Mutex<Checkpoints>>);
+
+impl Protector {
+    pub fn new(checkpoints: Checkpoints) -> Self {
+        Self(Arc::new(Mutex::new(checkpoints.watched())))
+    }
+
+    /// Takes the first picture ahead of the first step, unless someone else is at work here.
+    pub async fn warm_up(&self) -> Result<()> {
+        self.with(|checkpoints| checkpoints.try_turn()?.map_or(Ok(()), |turn| checkpoints.catch_up(&turn))).await
+    }
+
+    /// `None` if it was cancelled while it waited for its turn. Also returns a sentence on anything newly left out.
+    pub async fn begin(
+        &self,
+        session: &SessionId,
+        subject: &str,
+        target: Option<&Path>,
+        cancel: &CancellationToken,
+    ) -> Result<Option<(OpenStep, Option<String>)>> {
+        let (session, subject, target) = (session.clone(), subject.to_owned(), target.map(Path::to_owned));
+        self.in_turn(cancel, move |checkpoints, turn| {
+            let step = checkpoints.begin(turn, &session, subject.clone(), target.as_deref())?;
+            Ok((step, describe_gaps(checkpoints.take_new_gaps()?)))
+        })
+        .await
+    }
+
+    pub async fn finish(&self, step: OpenStep, authorship: Authorship) -> Result<Option<ChangeId>> {
+        self.with(move |checkpoints| checkpoints.finish(step, authorship)).await
+    }
+
+    /// Something that deleting these would lose for good.
+    pub async fn lost_with(&self, patterns: Vec<PathBuf>, cancel: &CancellationToken) -> Result<Option<PathBuf>> {
+        let lost = self.in_turn(cancel, move |checkpoints, turn| {
+            checkpoints.catch_up(&turn)?;
+            patterns.iter().find_map(|pattern| checkpoints.gap_lost_with(pattern).transpose()).transpose()
+        });
+        Ok(lost.await?.flatten().map(|name| path_of(&name).to_owned()))
+    }
+
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        cancel: &CancellationToken,
+        work: impl Fn(&mut Checkpoints, Turn) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<Option<T>> {
+        loop {
+            let work = work.clone();
+            let done = self
+                .with(move |checkpoints| checkpoints.try_turn()?.map(|turn| work(checkpoints, turn)).transpose())
+                .await?;
+            if done.is_some() || cancel.run_until_cancelled(tokio::time::sleep(TURN_CHECK)).await.is_none() {
+                return Ok(done);
+            }
+        }
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Checkpoints) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let checkpoints = self.0.clone();
+        let done =
+            tokio::task::spawn_blocking(move || work(&mut checkpoints.lock().unwrap_or_else(PoisonError::into_inner)));
+        done.await.context("taking a checkpoint crashed")?
+    }
+}
+
+fn describe_gaps(mut gaps: Vec<String>) -> Option<String> {
+    let more = gaps.split_off(gaps.len().min(GAPS_NAMED));
+    let more = if more.is_empty() {
+        String::new()
+    } else {
+        format!(" and {} more (`kitty changes --unprotected`)", more.len())
+    };
+    (!gaps.is_empty()).then(|| format!("Undo does not cover what is ignored or too large: {}{more}.", gaps.join(", ")))
+}
