@@ -14,8 +14,6 @@ mod plan;
 mod restore;
 mod rows;
 mod state;
-#[cfg(test)]
-mod tests;
 mod tracked;
 mod unprotected;
 mod walk;
@@ -164,7 +162,13 @@ impl Checkpoints {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
         }
-        match self.picture.store.read(|db| rows::under_way(db, self.picture.workspace))? {
+        if !self.picture.objects.exist() {
+            // The picture would otherwise go on naming contents that are gone.
+            self.picture.store.write(|db| rows::forget_picture(db, self.picture.workspace))?;
+            self.picture.objects.create()?;
+            self.is_watching = false;
+        }
+        match self.under_way()? {
             Some(Intent { journal: Some(id), reverses, .. }) => self.resume_restore(id, &reverses)?,
             Some(intent) => {
                 self.is_watching = false;
@@ -173,6 +177,15 @@ impl Checkpoints {
             None => {}
         }
         Ok(Some(Turn(file)))
+    }
+
+    /// Settles whatever a crash left half done, unless another kitty is at work here and so has done it.
+    pub fn recover(&mut self) -> Result<()> {
+        if self.under_way()?.is_some() { self.try_turn().map(drop) } else { Ok(()) }
+    }
+
+    fn under_way(&self) -> Result<Option<Intent>> {
+        self.picture.store.read(|db| rows::under_way(db, self.picture.workspace))
     }
 
     /// Takes in what the person has changed.
@@ -269,19 +282,11 @@ impl Checkpoints {
         };
         // If this look fails, what the watcher reported is gone, and the next must not rely on it.
         let suspects = match (reported, std::mem::take(&mut self.is_watching)) {
-            (Some(suspects), true) if !changes_rules(&suspects) && self.picture.objects.folder.exists() => suspects,
-            (reported, _) => {
-                if !self.picture.objects.folder.exists() {
-                    // The picture would otherwise go on naming contents that are gone.
-                    self.picture.objects = Objects::at(self.picture.objects.folder.clone());
-                    self.picture.store.write(|db| rows::forget_picture(db, self.picture.workspace))?;
-                    fs::create_private_dir(&self.picture.objects.folder)?;
-                }
-                Suspects {
-                    paths: reported.map(|suspects| suspects.paths).unwrap_or_default(),
-                    ..Suspects::everything()
-                }
-            }
+            (Some(suspects), true) if !changes_rules(&suspects) => suspects,
+            (reported, _) => Suspects {
+                paths: reported.map(|suspects| suspects.paths).unwrap_or_default(),
+                ..Suspects::everything()
+            },
         };
         self.picture.compare(suspects, pinned)
     }

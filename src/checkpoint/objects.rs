@@ -21,18 +21,21 @@ impl Objects {
         Self { repository: Default::default(), folder }
     }
 
+    pub fn exist(&self) -> bool {
+        self.folder.join("objects/pack").exists()
+    }
+
+    pub fn create(&mut self) -> Result<()> {
+        self.repository.take();
+        util::fs::create_private_dir(&self.folder.join("refs"))
+            .and_then(|()| fs::write(self.folder.join("HEAD"), "ref: refs/heads/none\n"))
+            .and_then(|()| util::fs::create_private_dir(&self.folder.join("objects/pack")))
+            .with_context(|| format!("cannot create {}", self.folder.display()))
+    }
+
     fn database(&self) -> Result<Odb<'_>> {
         if let Some(repository) = self.repository.get() {
             return Ok(repository.odb()?);
-        }
-        let create = || {
-            ["objects/pack", "refs"]
-                .iter()
-                .try_for_each(|name| util::fs::create_private_dir(&self.folder.join(name)))?;
-            fs::write(self.folder.join("HEAD"), "ref: refs/heads/none\n")
-        };
-        if !self.folder.join("objects/pack").exists() {
-            create().with_context(|| format!("cannot create {}", self.folder.display()))?;
         }
         let repository = Repository::open_bare(&self.folder)?;
         Ok(self.repository.get_or_init(|| repository).odb()?)
@@ -98,10 +101,13 @@ impl Objects {
         objects.collect()
     }
 
-    /// Returns the bytes freed and the bytes left.
+    /// Also removes what an interrupted write left. Returns the bytes freed and the bytes left.
     pub fn keep_only(&mut self, loose: &[(Oid, u64)], wanted: &HashSet<Oid>) -> (u64, u64) {
         // Its cache would go on answering for what is removed.
         self.repository.take();
+        let entries = self.folder.join("objects").read_dir().into_iter().flatten().flatten();
+        let drafts = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"tmp_"));
+        drafts.for_each(|draft| _ = fs::remove_file(draft.path()));
         let is_removed = |id: &Oid| {
             !wanted.contains(id) && fs::remove_file(self.folder.join("objects").join(loose_name(*id))).is_ok()
         };

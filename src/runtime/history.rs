@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::lock::SessionLock;
 use super::{Runtime, Stored, workspace};
 use crate::checkpoint::{Change, Checkpoints, Kind, Turn};
+use crate::config::Config;
 use crate::policy::Places;
 use crate::protocol::{Entry, Seq, SessionId};
 use crate::store::{entries, sessions, tidings};
@@ -37,13 +38,17 @@ pub struct History {
 }
 
 impl Runtime {
-    /// A change that a crash cut short is settled first, unless another kitty is at work here and has done so.
     pub fn history(&self) -> Result<History> {
         let places = self.gate()?.policy.places;
-        let workspace = self.store.write(|db| workspace::register(db, &self.config.paths.workspace))?;
-        let mut checkpoints = Checkpoints::new(&self.config, self.store.clone(), workspace, &places.secret);
-        checkpoints.try_turn()?;
-        Ok(History { checkpoints, places })
+        Ok(History { checkpoints: self.checkpoints(&self.config, &places)?, places })
+    }
+
+    pub(super) fn checkpoints(&self, config: &Config, places: &Places) -> Result<Checkpoints> {
+        let workspace = self.store.write(|db| workspace::register(db, &config.paths.workspace))?;
+        let mut checkpoints = Checkpoints::new(config, self.store.clone(), workspace, &places.secret);
+        // If this fails, so does the next step or undo, which says why.
+        checkpoints.recover().ok();
+        Ok(checkpoints)
     }
 
     /// Oldest first, without those that have been rewound.

@@ -27,7 +27,6 @@ use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 
 use crate::agent::{Agent, Journal};
-use crate::checkpoint::Checkpoints;
 use crate::config::{Config, Flags, Paths};
 use crate::protocol::{Activity, Command, Event, Mode, Seq, SessionId, Status, Usage};
 use crate::provider::Endpoint;
@@ -90,14 +89,8 @@ impl Runtime {
         let (commands, mailbox) = mpsc::channel(64);
         let (person, asks) = mpsc::channel(16);
         let gate = Gate::new(&config, self.store.clone(), Some(id.clone()), &config.paths.session(&id))?;
-        let workspace = self.store.write(|db| workspace::register(db, &config.paths.workspace))?;
         let scope = Arc::new(Scope {
-            protector: Protector::new(Checkpoints::new(
-                &config,
-                self.store.clone(),
-                workspace,
-                &gate.policy.places.secret,
-            )),
+            protector: Protector::new(self.checkpoints(&config, &gate.policy.places)?),
             session: id.clone(),
             paths: config.paths.clone(),
             secrets: config.secrets.clone(),

@@ -55,6 +55,8 @@ pub struct Chat {
     /// The top row while the person has scrolled up. Otherwise the view follows the end.
     held: Option<Position>,
     area: Rect,
+    /// How many lines the last command printed, if no entry has come since.
+    printed: usize,
     /// Each prompt's first line.
     prompts: BTreeMap<Seq, usize>,
 }
@@ -62,6 +64,7 @@ pub struct Chat {
 impl Chat {
     pub fn entry(&mut self, Record { seq, entry, .. }: &Record) {
         self.discard_progress();
+        let printed = std::mem::take(&mut self.printed);
         match entry {
             Entry::Prompt { text } => {
                 self.prompts.insert(*seq, self.lines.len());
@@ -87,8 +90,11 @@ impl Chat {
             Entry::Notice { text } => self.notice(text),
             Entry::Rewind { to } => {
                 let first = self.prompts.split_off(to).into_values().next().unwrap_or(self.lines.len());
+                // What the command said of the files may have come first.
+                let said = self.lines.split_off(self.lines.len().saturating_sub(printed));
                 self.lines.truncate(first);
                 self.notice(transcript::REWOUND);
+                self.lines.extend(said);
             }
             Entry::Compaction(_) => self.notice(transcript::COMPACTED),
             Entry::TurnEnded(outcome) => self.error(transcript::describe_outcome(outcome).unwrap_or_default()),
@@ -139,7 +145,9 @@ impl Chat {
     }
 
     pub fn output(&mut self, text: &str) {
+        let before = self.lines.len();
         self.aside(Voice::Model, text);
+        self.printed = self.lines.len().saturating_sub(before);
     }
 
     /// Moves the view by this many screens, up if negative.

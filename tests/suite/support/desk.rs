@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
@@ -11,6 +12,8 @@ use tempfile::TempDir;
 use super::Model;
 
 pub const KEY: &str = "scripted-key-0123456789abcdef";
+
+pub type Tree = BTreeMap<PathBuf, (u32, String)>;
 
 pub struct Desk {
     _root: TempDir,
@@ -193,6 +196,35 @@ impl Desk {
 
     pub fn database(&self) -> rusqlite::Connection {
         rusqlite::Connection::open(self.home.join(".kitty/kitty.db")).unwrap()
+    }
+
+    /// Everything in the workspace but Git's own files: each path's mode, and its contents or target.
+    pub fn tree(&self) -> Tree {
+        let (mut tree, mut pending) = (Tree::new(), vec![self.repo.clone()]);
+        while let Some(folder) = pending.pop() {
+            for entry in folder.read_dir().unwrap().flatten().filter(|entry| entry.file_name() != ".git") {
+                let (path, found) = (entry.path(), entry.metadata().unwrap());
+                let contents = match path.read_link() {
+                    Ok(target) => target.into_os_string().into_encoded_bytes(),
+                    Err(_) => std::fs::read(&path).unwrap_or_default(),
+                };
+                let name = path.strip_prefix(&self.repo).unwrap().into();
+                tree.insert(name, (found.mode(), contents.escape_ascii().to_string()));
+                pending.extend(found.is_dir().then_some(path));
+            }
+        }
+        tree
+    }
+
+    /// The index, the refs and the stash.
+    pub fn git_state(&self) -> String {
+        self.sh("cksum .git/index .git/HEAD; git for-each-ref; git stash list")
+    }
+
+    /// The ids of the changes, newest first.
+    pub fn changes(&self) -> Vec<String> {
+        let listed = self.kitty(&["changes", "--json"]).json();
+        listed.as_array().unwrap().iter().map(|change| change["id"].to_string()).collect()
     }
 
     /// Every live process that was started from this desk, with its name.

@@ -5,7 +5,7 @@ mod wires;
 
 use std::time::{Duration, Instant};
 
-pub use desk::{Desk, KEY, Run};
+pub use desk::{Desk, KEY, Run, Tree};
 pub use model::{Model, Reply, Request, bash, call, say, serve_connection};
 pub use terminal::Terminal;
 

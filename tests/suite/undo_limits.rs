@@ -1,0 +1,93 @@
+//! What undo leaves out, and the space that it takes.
+
+use crate::support::{Desk, Model, assert_has, assert_lacks, bash};
+
+#[test]
+fn what_is_left_out_is_named_once_and_deleting_it_needs_a_yes() {
+    let desk = Desk::new();
+    desk.sh("mkdir data target; printf 'data/\\ntarget/\\n' > .gitignore; touch data/rows target/o; truncate -s 10G huge.bin");
+    let first = desk.run(&Model::playing([bash("touch a"), bash("touch b")]), &["do the task"]).ok();
+    assert_eq!(first.err.matches("Undo does not cover").count(), 1, "{first:?}");
+    assert_has(first.err, "data, huge.bin, target.");
+    assert_eq!(desk.kitty(&["changes", "--unprotected"]).ok().out, "data\nhuge.bin\ntarget\n");
+
+    let deletions = ["rm -rf data", "rm data/rows", "rm *.bin", "rm -rf target"];
+    let second = desk.run(&Model::playing(deletions.map(bash)), &["do the task"]);
+    assert_lacks(second.err, "Undo does not cover what");
+    assert_eq!(desk.sh("ls . data"), ".:\nREADME.md\na\nb\ndata\nhuge.bin\n\ndata:\nrows\n");
+}
+
+#[test]
+fn undo_says_what_it_cannot_bring_back() {
+    let desk = Desk::new();
+    desk.sh("truncate -s 1G huge.bin; echo a > a");
+    desk.run(&Model::playing([bash("rm huge.bin a")]), &["--mode", "full", "do the task"]).ok();
+    assert_has(desk.kitty(&["undo"]).ok().out, "Not restored, being ignored or too large: huge.bin");
+    assert_eq!(desk.read("a"), "a\n");
+}
+
+#[test]
+fn a_data_set_of_small_files_is_left_out_and_the_sources_beside_it_are_not() {
+    let desk = Desk::new();
+    desk.sh("mkdir data src; for n in {1..400}; do truncate -s 25M data/$n; done; echo a > src/a");
+    let run = desk.run(&Model::playing([bash("rm src/a")]), &["do the task"]).ok();
+    assert_has(run.err, "too large: data/*.");
+    desk.kitty(&["undo"]).ok();
+    assert_eq!(desk.read("src/a"), "a\n");
+}
+
+#[test]
+fn in_a_home_folder_the_hidden_folders_are_left_out() {
+    let mut desk = Desk::new();
+    desk.repo = desk.home.clone();
+    desk.sh("mkdir -p .ssh .local/share notes; echo key > .ssh/id; echo a > notes/a");
+    desk.run(&Model::playing([bash("rm notes/a")]), &["--mode", "full", "do the task"]).ok();
+    let gaps = desk.kitty(&["changes", "--unprotected"]).ok().out;
+    [".kitty\n", ".local\n", ".ssh\n"].iter().for_each(|folder| assert_has(&gaps, folder));
+    desk.kitty(&["undo"]).ok();
+    assert_eq!(desk.read("notes/a"), "a\n");
+}
+
+#[test]
+fn a_step_that_cannot_be_checkpointed_does_not_run_unasked() {
+    let desk = Desk::new();
+    desk.sh("mkdir ~/.kitty; touch ~/.kitty/checkpoints; echo a > a");
+    let model = Model::playing([bash("rm a")]);
+    let run = desk.run(&model, &["do the task"]);
+    assert_has(run.err, "no checkpoint can be taken");
+    assert_eq!(desk.read("a"), "a\n");
+
+    let run = desk.run(&Model::playing([bash("rm a")]), &["--allow", "unprotected", "do the task"]).ok();
+    assert_has(run.err, "Running a step unprotected");
+    assert!(!desk.path("a").exists());
+}
+
+#[test]
+fn the_quota_drops_the_oldest_changes_but_no_named_checkpoint_and_not_the_newest() {
+    let desk = Desk::new();
+    desk.sh("mkdir ~/.kitty; echo 'checkpoint_quota = 2' > ~/.kitty/config.toml; head -c 300K /dev/urandom > noise");
+    let named = desk.tree();
+    desk.kitty(&["checkpoint", "save", "start"]).ok();
+    desk.results_of((0..20).map(|number| bash(&format!("head -c 300K /dev/urandom > noise # {number}"))));
+    assert!((1..7).contains(&desk.changes().len()));
+    assert!(desk.kitty(&["gc", "--json"]).json()["bytes_kept"].as_u64().unwrap() <= 2 << 20);
+
+    let before = desk.tree();
+    desk.results_of([bash("head -c 3M /dev/urandom > noise")]);
+    desk.kitty(&["gc"]).ok();
+    desk.kitty(&["undo"]).ok();
+    assert!(desk.tree() == before);
+    desk.kitty(&["checkpoint", "restore", "start"]).ok();
+    assert!(desk.tree() == named);
+}
+
+#[test]
+fn clean_up_takes_the_leavings_of_an_interrupted_write_and_leaves_other_workspaces_alone() {
+    let desk = Desk::new();
+    desk.write("a", "a\n");
+    desk.results_of([bash("rm a")]);
+    desk.sh("cd ~/.kitty/checkpoints; mkdir -p 99/objects; for id in 1 99; do echo torn > $id/objects/tmp_object_git2_x; done");
+    desk.kitty(&["gc"]).ok();
+    assert_eq!(desk.sh("cd ~/.kitty/checkpoints; ls */objects/tmp*"), "99/objects/tmp_object_git2_x\n");
+    desk.kitty(&["undo"]).ok();
+}
