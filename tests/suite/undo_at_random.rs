@@ -23,7 +23,7 @@ fn random_command(rng: &mut Rng, may_use_git: bool) -> String {
         2 => format!("touch -r {one} sync/time; echo {word} > {one}; touch -r sync/time {one}"),
         3 => format!("rm -rf {one}"),
         4 => format!("mv -T {one} {other}"),
-        5 => format!("test -L {one} || chmod {} {one}", ["700", "750", "755", "777"][rng.usize(..4)]),
+        5 => format!("test -L {one} || chmod {} {one}", ["700", "750", "755", "711"][rng.usize(..4)]),
         6 => format!("{make_room}; ln -s nowhere{word} {one}"),
         7 => format!("{make_room}; mkdir {one}; echo {word} > {one}/inside"),
         8 => format!("{make_room}; mkdir {one}"),
@@ -75,7 +75,7 @@ struct Game<'a> {
 }
 
 impl Game<'_> {
-    fn step(&mut self, replies: &mpsc::Sender<Reply>, requests: &mpsc::Receiver<()>, may_use_git: bool) {
+    fn step(&mut self, replies: &mpsc::Sender<Reply>, requests: &mpsc::Receiver<String>, may_use_git: bool) {
         let mut commands: Vec<_> =
             (0..self.rng.usize(1..4)).map(|_| random_command(&mut self.rng, may_use_git)).collect();
         let (is_shared, [before, _], known) = (self.rng.u8(..5) == 0, parts(self.desk), self.desk.changes());
@@ -83,10 +83,11 @@ impl Game<'_> {
         self.story.push(commands.join("; "));
         replies.send(bash(&commands.join("; "))).unwrap();
         if is_shared {
-            until("the step waits", || self.desk.path("sync/wait").exists());
+            until(&format!("the last of {:#?} waits", self.story), || self.desk.path("sync/wait").exists());
             self.desk.sh(&format!("echo saved > mine/during{}; rm sync/wait", self.story.len()));
         }
-        requests.recv().unwrap();
+        let result = requests.recv().unwrap();
+        assert!(!result.contains("Refused"), "{result}\nafter {:#?}", self.story);
         let ([after, _], changes) = (parts(self.desk), self.desk.changes());
         assert_eq!(changes.len() - known.len(), usize::from(before != after || is_shared), "{:#?}", self.story);
         if before != after {
@@ -145,7 +146,13 @@ fn play(seed: u64) {
         seed.is_multiple_of(3)
     ));
     let ((replies, waiting), (asked, requests)) = (mpsc::channel(), mpsc::channel());
-    let model = Model::answering(move |_| asked.send(()).ok().and_then(|()| waiting.recv().ok()).unwrap_or_default());
+    let model = Model::answering(move |request| {
+        asked
+            .send(request.results().pop().unwrap_or_default())
+            .ok()
+            .and_then(|()| waiting.recv().ok())
+            .unwrap_or_default()
+    });
     let mut kitty = desk.spawn(&model, &["--mode", if may_use_git { "full" } else { "auto" }, "do the task"]);
     requests.recv().unwrap();
 
