@@ -76,6 +76,7 @@ CREATE TABLE picture (
     state     BLOB NOT NULL,
     -- A hash of the file's size, times and inode, or 0 if those cannot be trusted.
     stamp     INTEGER NOT NULL,
+    inode     INTEGER NOT NULL,
     PRIMARY KEY (workspace, path)
 ) STRICT, WITHOUT ROWID;
 
@@ -99,7 +100,7 @@ CREATE TABLE changes (
     workspace INTEGER NOT NULL REFERENCES workspaces,
     session   INTEGER REFERENCES sessions ON DELETE SET NULL,
     at        INTEGER NOT NULL,
-    -- step, undo, redo, restore, or checkpoint: a named one, whose files are those that have changed since.
+    -- step, unattributed, undo, redo, restore, or checkpoint: a named one, whose files are those that have changed since.
     kind      TEXT NOT NULL,
     subject   TEXT NOT NULL,
     head      TEXT NOT NULL,
@@ -116,6 +117,8 @@ CREATE TABLE change_files (
     path   BLOB NOT NULL,
     before BLOB NOT NULL,
     after  BLOB NOT NULL,
+    -- The undo that took back this path without the rest of the change.
+    taken_back_by INTEGER,
     PRIMARY KEY (change, path)
 ) STRICT, WITHOUT ROWID;
 

@@ -1,38 +1,24 @@
 //! The two sides of each changed file, for showing as a diff.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use git2::{ObjectType, Oid};
 use wildmatch::WildMatch;
 
 use super::state::{Name, Shape, State, name_of, path_of};
 use super::walk::LARGEST_FILE;
-use super::{Change, Checkpoints, merge};
+use super::{Change, Checkpoints, merge, rows};
 use crate::git::Repo;
 use crate::util::fs;
 
 /// Restorable like any other file, but never shown.
-const SECRET_NAMES: [&str; 17] = [
-    ".env",
-    ".env.*",
-    "*.env",
-    ".envrc",
-    "*.pem",
-    "*.key",
-    "*.p12",
-    "*.pfx",
-    "*.keystore",
-    "id_rsa",
-    "id_ecdsa",
-    "id_ed25519",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    "credentials.json",
-    "secrets.*",
-];
-const TEMPLATE_ENDINGS: [&str; 9] = [".example", ".sample", ".template", ".dist", ".rs", ".py", ".go", ".ts", ".js"];
+const SECRET_NAMES: &str = ".env .env.* .env-* .env_* .env~ *.env .envrc *.pem *.key *.p12 *.pfx *.keystore id_rsa* \
+    id_ecdsa* id_ed25519* .netrc .npmrc .pypirc .pgpass .git-credentials credentials.json secret.* secrets.*";
+const TEMPLATE_ENDINGS: [&str; 10] =
+    [".pub", ".example", ".sample", ".template", ".dist", ".rs", ".py", ".go", ".ts", ".js"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileDiff {
@@ -68,7 +54,7 @@ impl Checkpoints {
                 is_secret,
             ));
         }
-        Ok(diffs)
+        self.without_copies(diffs)
     }
 
     /// Each file that these changes, newest first, touched, from before the first of them to now.
@@ -82,7 +68,7 @@ impl Checkpoints {
             let Some(is_secret) = wanted(path_of(&name)) else { continue };
             diffs.extend(diff(&name, self.stored(&name, before)?, self.present(&name), is_secret));
         }
-        Ok(diffs)
+        self.without_copies(diffs)
     }
 
     /// Untracked files included. `None` without a repository.
@@ -106,7 +92,28 @@ impl Checkpoints {
             }
             diffs.extend(diff(&name, old, new, is_secret));
         }
-        Ok(Some(diffs))
+        self.without_copies(diffs).map(Some)
+    }
+
+    /// Withholds any file that is a copy of a secret one, as that is now or has been.
+    fn without_copies(&self, mut diffs: Vec<FileDiff>) -> Result<Vec<FileDiff>> {
+        let id =
+            |text: &Vec<u8>| Oid::hash_object(ObjectType::Blob, text).ok().filter(|_| !text.trim_ascii().is_empty());
+        let ids = |diff: &FileDiff| match &diff.sides {
+            Sides::Text(old, new) if !is_template(path_of(&diff.name)) => [id(old), id(new)],
+            _ => [None; 2],
+        };
+        let shown = diffs.iter().flat_map(ids).flatten().collect();
+        let names = self.picture.store.read(|db| rows::names_of(db, self.picture.workspace, &shown))?;
+        let secret: HashSet<_> =
+            names.into_iter().filter(|(_, name)| is_secret_name(path_of(name))).map(|(id, _)| id).collect();
+        for diff in diffs
+            .iter_mut()
+            .filter(|diff| !secret.is_empty() && ids(diff).iter().flatten().any(|id| secret.contains(id)))
+        {
+            diff.sides = Sides::Secret;
+        }
+        Ok(diffs)
     }
 
     fn stored(&self, name: &[u8], state: State) -> Result<Side> {
@@ -135,11 +142,18 @@ impl Checkpoints {
     }
 }
 
+pub fn is_secret_name(path: &Path) -> bool {
+    static PATTERNS: LazyLock<Vec<WildMatch>> = LazyLock::new(|| SECRET_NAMES.split(' ').map(WildMatch::new).collect());
+    let last = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    PATTERNS.iter().any(|pattern| pattern.matches(&last)) && !is_template(path)
+}
+
+fn is_template(path: &Path) -> bool {
+    TEMPLATE_ENDINGS.iter().any(|end| path.as_os_str().as_encoded_bytes().ends_with(end.as_bytes()))
+}
+
 fn diff(name: &[u8], old: Side, new: Side, is_listed_secret: bool) -> Option<FileDiff> {
-    let last = path_of(name).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_secret = is_listed_secret
-        || (SECRET_NAMES.iter().any(|pattern| WildMatch::new(pattern).matches(&last))
-            && !TEMPLATE_ENDINGS.iter().any(|end| last.ends_with(end)));
+    let is_secret = is_listed_secret || is_secret_name(path_of(name));
     let modes = (old.as_ref().map(|(mode, _)| *mode), new.as_ref().map(|(mode, _)| *mode));
     (old != new).then_some(())?;
     let contents = |side: Side| side.map_or(Some(Vec::new()), |(_, contents)| contents);

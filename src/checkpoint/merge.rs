@@ -31,7 +31,14 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>>
     edits.dedup();
     let clash =
         |pair: &[(usize, usize, Vec<u8>)]| pair[1].0 < pair[0].1 || (pair[0].0, pair[0].1) == (pair[1].0, pair[1].1);
-    if edits.windows(2).any(clash) {
+    // Lines that both sides add can be a hunk of their own on one side, and part of the next hunk on the other.
+    let repeats = |pair: &[(usize, usize, Vec<u8>)]| {
+        let [(start, end, first), (next_start, next_end, second)] = pair else { return false };
+        let holds = |part: &[u8], whole: &[u8]| lines(whole).windows(lines(part).len()).any(|run| run.concat() == part);
+        end == next_start
+            && ((start == end && holds(first, second)) || (next_start == next_end && holds(second, first)))
+    };
+    if edits.windows(2).any(|pair| clash(pair) || repeats(pair)) {
         return Ok(None);
     }
     let (base, mut pieces, mut copied) = (lines(base), Vec::new(), 0);
@@ -68,6 +75,8 @@ mod tests {
             ("a\n", "a\nx\n", "a\ny\n", None),
             ("a\nb\nc\n", "a\nx\nb\nc\n", "c\n", None),
             ("a\nb\n", "a\nb\nc\n", "a\nb", None),
+            ("a\nc\n", "a\nb\nC\n", "a\nb\nc\n", None),
+            ("a\nc\n", "A\nb\nc\n", "a\nb\nc\n", None),
             ("\0a\n1\n", "\0a\n2\n", "\0b\n1\n", None),
         ] {
             let found = merge(base.as_bytes(), ours.as_bytes(), theirs.as_bytes()).unwrap();

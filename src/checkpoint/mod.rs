@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-pub use compare::{FileDiff, Sides};
+pub use compare::{FileDiff, Sides, is_secret_name};
 pub use gc::Swept;
 use jiff::Timestamp;
 use objects::Objects;
@@ -50,6 +50,8 @@ const USUAL_QUOTA_MB: u64 = 2048;
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Step,
+    /// Between steps, while a program that one of them started was running. It may be that program's or the person's.
+    Unattributed,
     Undo,
     Redo,
     /// A return to a named checkpoint.
@@ -60,11 +62,11 @@ pub enum Kind {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        ["step", "undo", "redo", "restore", "checkpoint"][self as usize]
+        ["step", "unattributed", "undo", "redo", "restore", "checkpoint"][self as usize]
     }
 
     fn named(name: &str) -> Self {
-        [Self::Undo, Self::Redo, Self::Restore, Self::Checkpoint]
+        [Self::Unattributed, Self::Undo, Self::Redo, Self::Restore, Self::Checkpoint]
             .into_iter()
             .find(|kind| kind.name() == name)
             .unwrap_or(Self::Step)
@@ -128,6 +130,8 @@ pub struct Checkpoints {
     is_watching: bool,
     /// More may be left out than the person has been told.
     has_new_gaps: bool,
+    /// The change that will be recorded if files have changed by the next look.
+    interlude: Option<Intent>,
 }
 
 impl Checkpoints {
@@ -139,7 +143,13 @@ impl Checkpoints {
         let walker = Walker { root: paths.workspace.clone(), closed, home, watcher: None };
         let objects = Objects::at(paths.checkpoints().join(workspace.0.to_string()));
         let quota = config.value(Key::CheckpointQuota).unwrap_or(USUAL_QUOTA_MB) << 20;
-        Self { picture: Picture { store, workspace, walker, objects }, quota, is_watching: false, has_new_gaps: true }
+        Self {
+            picture: Picture { store, workspace, walker, objects },
+            quota,
+            is_watching: false,
+            has_new_gaps: true,
+            interlude: None,
+        }
     }
 
     /// For a process that will take many steps.
@@ -170,10 +180,7 @@ impl Checkpoints {
         }
         match self.under_way()? {
             Some(Intent { journal: Some(id), reverses, .. }) => self.resume_restore(id, &reverses)?,
-            Some(intent) => {
-                self.is_watching = false;
-                self.record(&intent, None, Authorship::BesideOthers)?;
-            }
+            Some(intent) => _ = self.record(&intent, None, Authorship::BesideOthers)?,
             None => {}
         }
         Ok(Some(Turn(file)))
@@ -190,8 +197,20 @@ impl Checkpoints {
 
     /// Takes in what the person has changed.
     pub fn catch_up(&mut self, _: &Turn) -> Result<()> {
+        if let Some(interlude) = self.interlude.clone() {
+            return self.record(&interlude, None, Authorship::BesideOthers).map(drop);
+        }
         let mut updates = self.look(&[])?;
         self.save(&mut updates, |_| Ok(()))
+    }
+
+    /// Until the next step, changes may be the work of something that this session has left running.
+    pub fn expect_company(&mut self, session: SessionId) {
+        self.interlude = Some(self.intent(Kind::Unattributed, Some(session), "you, or a program left running".into()));
+    }
+
+    pub fn expects_company(&self) -> bool {
+        self.interlude.is_some()
     }
 
     pub fn begin(
@@ -201,6 +220,10 @@ impl Checkpoints {
         subject: String,
         target: Option<&Path>,
     ) -> Result<OpenStep> {
+        if self.expects_company() {
+            self.catch_up(&turn)?;
+            self.interlude = None;
+        }
         let target = target.map(|path| name_of(path.strip_prefix(self.root()).unwrap_or(path)));
         let mut updates = self.look(target.as_slice())?;
         // An ignored file that is captured for the first time was there before, for all that anyone knows.
@@ -230,6 +253,13 @@ impl Checkpoints {
 
     pub fn files(&self, id: ChangeId) -> Result<Vec<FileChange>> {
         self.picture.store.read(|db| rows::files(db, id))
+    }
+
+    /// Without those that have been taken back on their own.
+    pub fn files_left(&self, id: ChangeId) -> Result<Vec<FileChange>> {
+        let (mut files, taken_back) = (self.files(id)?, self.picture.store.read(|db| rows::taken_back(db, id))?);
+        files.retain(|file| !taken_back.contains(&file.name));
+        Ok(files)
     }
 
     /// Names the workspace as it is now.
@@ -262,7 +292,7 @@ impl Checkpoints {
             .paths
             .iter()
             .filter(|update| update.is_change() && is_own(&update.change.name))
-            .map(|update| update.change.clone())
+            .map(|update| update.change_since(intent.at))
             .collect();
         self.save(&mut updates, |db| {
             rows::set_under_way(db, workspace, None)?;

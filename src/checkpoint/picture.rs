@@ -10,10 +10,11 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use git2::Oid;
+use jiff::Timestamp;
 
 use super::objects::Objects;
 use super::rows::{self, Known};
-use super::state::{FileChange, Name, Shape, Stat, State, folders_above, name_of, path_of};
+use super::state::{CLOCK_TICK, FileChange, Name, Shape, Stat, State, folders_above, name_of, path_of};
 use super::tracked::Tracked;
 use super::walk::Walker;
 use super::watch::Suspects;
@@ -42,6 +43,9 @@ pub struct Update {
     pub stamp: i64,
     /// It may have been so all along: kitty was not looking.
     pub is_news_only_to_us: bool,
+    pub inode: i64,
+    /// When the file was made, unless it is known to be in the picture under another name.
+    born: Option<SystemTime>,
 }
 
 #[derive(Default)]
@@ -51,6 +55,21 @@ pub struct Updates {
 }
 
 impl Update {
+    fn new(name: Name, before: State, after: State) -> Self {
+        Self { change: FileChange { name, before, after }, stamp: 0, is_news_only_to_us: false, inode: 0, born: None }
+    }
+
+    /// A new file that is older than `start` was moved here from somewhere that is left out. It may be the only
+    /// copy, so it does not count as having been absent, and no restore deletes it.
+    pub fn change_since(&self, start: Timestamp) -> FileChange {
+        let is_older =
+            self.born.and_then(|born| Timestamp::try_from(born + CLOCK_TICK).ok()).is_some_and(|born| born < start);
+        match self.change.before {
+            State::Absent if is_older => FileChange { before: State::Skipped, ..self.change.clone() },
+            _ => self.change.clone(),
+        }
+    }
+
     pub fn is_change(&self) -> bool {
         self.change.before != self.change.after && !self.is_news_only_to_us
     }
@@ -65,7 +84,7 @@ struct Survey {
 }
 
 impl Picture {
-    /// Looks at the suspects, and stores any new contents. `pinned` paths, which are sorted, are captured even if they are ignored.
+    /// Looks at the suspects, and stores any new contents. The sorted `pinned` paths are captured even if ignored.
     pub fn compare(&self, suspects: Suspects, pinned: &[Name]) -> Result<Updates> {
         let (read_at, is_whole) = (SystemTime::now(), suspects.trees.contains(&Name::new()));
         let is_watched = !(suspects.paths.is_empty() && suspects.trees.is_empty());
@@ -98,15 +117,20 @@ impl Picture {
         }
         found.extend(unseen.into_iter().filter_map(|name| Some((name.clone(), self.look_aside(&name)?))));
 
+        let inodes: HashSet<_> =
+            known.values().filter(|row| row.state.object().is_some()).map(|row| row.inode).collect();
         let (mut updates, mut unread) = (Updates::default(), Vec::new());
         for (name, stat) in found {
             let row = known.remove(&name);
             let before = row.map_or(State::Absent, |row| row.state);
             let is_unseen_before = row.is_none() && (is_under(&name, &was_hidden) || newly_tracked.contains(&name));
+            let is_stranger =
+                stat.shape == Shape::File && !stat.is_hard_linked && !inodes.contains(&(stat.inode as i64));
             let mut update = Update {
-                change: FileChange { name, before, after: State::Skipped },
-                stamp: 0,
                 is_news_only_to_us: is_unseen_before,
+                inode: stat.inode as i64,
+                born: stat.born.filter(|_| is_stranger),
+                ..Update::new(name, before, State::Skipped)
             };
             let is_same = row.is_some_and(|row| row.stamp == stat.stamp()) && !reported.contains(&update.change.name);
             match stat.shape {
@@ -127,8 +151,7 @@ impl Picture {
             };
             updates.paths.extend((before != update.change.after).then_some(update));
         }
-        let gone = known.into_iter().map(|(name, row)| FileChange { name, before: row.state, after: State::Absent });
-        updates.paths.extend(gone.map(|change| Update { change, stamp: 0, is_news_only_to_us: false }));
+        updates.paths.extend(known.into_iter().map(|(name, row)| Update::new(name, row.state, State::Absent)));
 
         let is_many = unread.len() >= WORTH_THE_INDEX
             || unread.iter().map(|(_, stat)| stat.size).sum::<u64>() > NEW_BYTES_AT_ONCE;

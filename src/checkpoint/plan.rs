@@ -28,6 +28,8 @@ pub struct Plan {
     pub uncovered: BTreeSet<Name>,
     /// The changes that this reverses whole.
     pub reverses: Vec<ChangeId>,
+    /// The paths that it reverses of the others.
+    pub reverses_in_part: Vec<(ChangeId, Name)>,
 }
 
 impl Checkpoints {
@@ -35,7 +37,7 @@ impl Checkpoints {
     pub fn plan(&mut self, _: &Turn, changes: &[Change], choice: &Choice) -> Result<Plan> {
         let (mut plan, mut steps) = (Plan::default(), Vec::new());
         for change in changes {
-            let all = self.files(change.id)?;
+            let all = self.files_left(change.id)?;
             let is_chosen = |file: &&FileChange| {
                 choice.only.is_empty() || choice.only.iter().any(|name| path_of(&file.name).starts_with(path_of(name)))
             };
@@ -46,12 +48,14 @@ impl Checkpoints {
             } else if files.iter().filter(is_file).count() == all.iter().filter(is_file).count() {
                 files = all;
                 plan.reverses.extend((change.kind != Kind::Checkpoint).then_some(change.id));
+            } else if change.kind != Kind::Checkpoint {
+                plan.reverses_in_part.extend(files.iter().map(|file| (change.id, file.name.clone())));
             }
             steps.extend(files.into_iter().map(|file| (file, change.kind == Kind::Checkpoint)));
         }
         ensure!(
             !steps.is_empty() || choice.only.is_empty(),
-            "that changed no such file; `kitty changes` lists the paths"
+            "that changed no such file, or it is undone already; `kitty changes` lists the paths"
         );
 
         let present = self.observe(steps.iter().map(|(file, _)| &file.name))?;
@@ -59,15 +63,14 @@ impl Checkpoints {
         let mut wanted: BTreeMap<Name, State> = BTreeMap::new();
         for (file, is_exact) in steps {
             let current = wanted.get(&file.name).copied().unwrap_or(now(&file.name));
-            let after = if is_exact { current } else { file.after };
-            let next = match (file.before, current) {
-                (State::Skipped, _) | (State::Absent, State::Skipped) => {
+            let after = if is_exact || file.after == State::Skipped { current } else { file.after };
+            let next = match (file.before, file.after, current) {
+                (State::Folder { .. }, _, State::Skipped) if self.root().join(path_of(&file.name)).is_dir() => continue,
+                // Not even by force: there may be no other copy of what is there now.
+                (State::Skipped, ..) | (State::Absent, State::Skipped, _) | (.., State::Skipped) => {
                     plan.uncovered.insert(file.name);
                     continue;
                 }
-                (State::Folder { .. }, State::Skipped) if self.root().join(path_of(&file.name)).is_dir() => continue,
-                // Overwriting what was never captured could not itself be undone.
-                (_, State::Skipped) => None,
                 _ => self.reverse(&FileChange { after, ..file.clone() }, current)?,
             };
             match next.or(choice.force.then_some(file.before)) {

@@ -26,6 +26,7 @@ impl Checkpoints {
         let id = store.write(|db| {
             let id = rows::add_change(db, workspace, &intent, false)?;
             rows::add_files(db, id, &plan.writes)?;
+            rows::mark_taken_back(db, &plan.reverses_in_part, id)?;
             rows::set_under_way(db, workspace, Some(&Intent { journal: Some(id), ..intent.clone() })).map(|()| id)
         })?;
         self.settle(id, &plan.writes, &plan.reverses)?.map(|()| Some(id))

@@ -17,6 +17,7 @@ use crate::store::workspaces::WorkspaceId;
 pub struct Known {
     pub state: State,
     pub stamp: i64,
+    pub inode: i64,
 }
 
 fn collect_known(
@@ -28,7 +29,7 @@ fn collect_known(
     let mut query = db.prepare_cached(sql)?;
     let mut rows = query.query(params)?;
     while let Some(row) = rows.next()? {
-        known.insert(row.get(0)?, Known { state: row.get(1)?, stamp: row.get(2)? });
+        known.insert(row.get(0)?, Known { state: row.get(1)?, stamp: row.get(2)?, inode: row.get(3)? });
     }
     Ok(())
 }
@@ -36,7 +37,7 @@ fn collect_known(
 pub fn known_at(db: &Connection, workspace: WorkspaceId, name: &[u8], known: &mut HashMap<Name, Known>) -> Result<()> {
     collect_known(
         db,
-        "SELECT path, state, stamp FROM picture WHERE workspace = ? AND path = ?",
+        "SELECT path, state, stamp, inode FROM picture WHERE workspace = ? AND path = ?",
         params![workspace.0, name],
         known,
     )
@@ -52,7 +53,7 @@ pub fn known_below(
     // `0` is the byte after `/`, and no name is made of 0xff alone for as long as this.
     let (from, to) =
         if name.is_empty() { (Vec::new(), vec![0xff; 256]) } else { ([name, b"/"].concat(), [name, b"0"].concat()) };
-    let sql = "SELECT path, state, stamp FROM picture WHERE workspace = ? AND path >= ? AND path < ?";
+    let sql = "SELECT path, state, stamp, inode FROM picture WHERE workspace = ? AND path >= ? AND path < ?";
     collect_known(db, sql, params![workspace.0, from, to], known)?;
     known_at(db, workspace, name, known)
 }
@@ -72,18 +73,20 @@ pub fn skipped(db: &Connection, workspace: WorkspaceId) -> Result<Vec<Name>> {
 pub fn update_picture(db: &Connection, workspace: WorkspaceId, updates: &mut Updates) -> Result<u64> {
     // In the table's own order, which is several times quicker for a large picture.
     updates.paths.sort_unstable_by(|a, b| a.change.name.cmp(&b.change.name));
-    let mut put = db.prepare_cached("INSERT OR REPLACE INTO picture VALUES (?, ?, ?, ?)")?;
+    let mut put = db.prepare_cached("INSERT OR REPLACE INTO picture VALUES (?, ?, ?, ?, ?)")?;
     for update in &updates.paths {
         match update.change.after {
             State::Absent => db
                 .prepare_cached("DELETE FROM picture WHERE workspace = ? AND path = ?")?
                 .execute(params![workspace.0, update.change.name])?,
-            state => put.execute(params![workspace.0, update.change.name, state, update.stamp])?,
+            state => put.execute(params![workspace.0, update.change.name, state, update.stamp, update.inode])?,
         };
     }
-    let mut named = db.prepare_cached("SELECT id FROM changes WHERE workspace = ? AND kind = 'checkpoint'")?;
-    for id in named.query_map([workspace.0], |row| row.get(0).map(ChangeId))? {
-        add_files(db, id?, updates.paths.iter().filter(|update| update.is_change()).map(|update| &update.change))?;
+    let mut named = db.prepare_cached("SELECT id, at FROM changes WHERE workspace = ? AND kind = 'checkpoint'")?;
+    for row in named.query_map([workspace.0], |row| Ok((ChangeId(row.get(0)?), row.get(1)?)))? {
+        let ((id, at), changed) = (row?, updates.paths.iter().filter(|update| update.is_change()));
+        let at = Timestamp::from_microsecond(at)?;
+        add_files(db, id, &changed.map(|update| update.change_since(at)).collect::<Vec<_>>())?;
     }
     let sql = "INSERT INTO picture_sizes VALUES (?1, ?2) ON CONFLICT DO UPDATE SET bytes = bytes + ?2 RETURNING bytes";
     Ok(db.prepare_cached(sql)?.query_row(params![workspace.0, updates.bytes_read as i64], |row| row.get::<_, i64>(0))?
@@ -114,9 +117,9 @@ pub fn add_change(db: &Connection, workspace: WorkspaceId, intent: &Intent, unce
     Ok(ChangeId(db.last_insert_rowid()))
 }
 
-pub fn add_files<'a>(db: &Connection, id: ChangeId, files: impl IntoIterator<Item = &'a FileChange>) -> Result<()> {
-    let mut add = db.prepare_cached("INSERT OR IGNORE INTO change_files VALUES (?, ?, ?, ?)")?;
-    files.into_iter().try_for_each(|file| Ok(_ = add.execute(params![id.0, file.name, file.before, file.after])?))
+pub fn add_files(db: &Connection, id: ChangeId, files: &[FileChange]) -> Result<()> {
+    let mut add = db.prepare_cached("INSERT OR IGNORE INTO change_files VALUES (?, ?, ?, ?, NULL)")?;
+    files.iter().try_for_each(|file| Ok(_ = add.execute(params![id.0, file.name, file.before, file.after])?))
 }
 
 /// Sorted by name.
@@ -124,6 +127,17 @@ pub fn files(db: &Connection, id: ChangeId) -> Result<Vec<FileChange>> {
     let mut query = db.prepare_cached("SELECT path, before, after FROM change_files WHERE change = ? ORDER BY path")?;
     let file = |row: &Row| Ok(FileChange { name: row.get(0)?, before: row.get(1)?, after: row.get(2)? });
     Ok(query.query_map([id.0], file)?.collect::<Result<_, _>>()?)
+}
+
+/// The paths of this change that have been taken back without the rest of it, and not redone since.
+pub fn taken_back(db: &Connection, id: ChangeId) -> Result<HashSet<Name>> {
+    let sql = "SELECT path FROM change_files JOIN changes ON id = taken_back_by WHERE change = ? AND NOT undone";
+    Ok(db.prepare_cached(sql)?.query_map([id.0], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+pub fn mark_taken_back(db: &Connection, paths: &[(ChangeId, Name)], by: ChangeId) -> Result<()> {
+    let mut mark = db.prepare("UPDATE change_files SET taken_back_by = ? WHERE change = ? AND path = ?")?;
+    paths.iter().try_for_each(|(id, name)| Ok(_ = mark.execute(params![by.0, id.0, name])?))
 }
 
 /// Newest first.
@@ -198,6 +212,21 @@ pub fn objects_in_use(db: &Connection, workspace: WorkspaceId) -> Result<HashMap
         }
     }
     Ok(used)
+}
+
+/// Every name that these contents have, or have had in a change.
+pub fn names_of(db: &Connection, workspace: WorkspaceId, ids: &HashSet<Oid>) -> Result<Vec<(Oid, Name)>> {
+    let mut query = db.prepare(
+        "SELECT state, path FROM picture WHERE workspace = ?1 UNION ALL
+         SELECT before, path FROM changes JOIN change_files ON change = id WHERE workspace = ?1",
+    )?;
+    let (mut rows, mut names) = (query.query([workspace.0])?, Vec::new());
+    while let Some(row) = rows.next()? {
+        if let Some(id) = row.get::<_, State>(0)?.object().filter(|id| ids.contains(id)) {
+            names.push((id, row.get(1)?));
+        }
+    }
+    Ok(names)
 }
 
 /// Forgets the picture, so that the next look takes it afresh.

@@ -10,6 +10,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use git2::Oid;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 
+/// How far a file's times can lag the clock.
+pub const CLOCK_TICK: Duration = Duration::from_millis(20);
+
 /// Relative to the workspace, as bytes. It is absolute for a file outside that `edit` or `write` touched.
 pub type Name = Vec<u8>;
 
@@ -108,6 +111,8 @@ pub struct Stat {
     pub modified: (i64, i64),
     pub changed: (i64, i64),
     pub inode: u64,
+    /// Not every file system knows.
+    pub born: Option<SystemTime>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,6 +136,7 @@ impl From<&Metadata> for Stat {
             modified: (found.mtime(), found.mtime_nsec()),
             changed: (found.ctime(), found.ctime_nsec()),
             inode: found.ino(),
+            born: found.created().ok(),
         }
     }
 }
@@ -145,7 +151,7 @@ impl Stat {
 
     /// A file that changed within a clock tick of being read can change again and look the same.
     pub fn stamp_if_settled(&self, read_at: SystemTime) -> i64 {
-        let tick = Duration::from_millis(if self.changed.1 == 0 { 2000 } else { 20 });
+        let tick = if self.changed.1 == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
         let changed = UNIX_EPOCH + Duration::new(self.changed.0.max(0) as u64, self.changed.1 as u32);
         if changed + tick < read_at { self.stamp() } else { 0 }
     }

@@ -1,13 +1,15 @@
+use std::collections::HashSet;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
 use super::{Invocation, table, transcript};
-use crate::protocol::Record;
+use crate::checkpoint::is_secret_name;
+use crate::protocol::{CallId, Entry, Part, Record, ToolCall};
 use crate::runtime::{Runtime, Stored};
 use crate::util::{fs, text};
 
@@ -117,18 +119,50 @@ fn export(runtime: &Runtime, session: &Stored, json: bool, out: &mut dyn Write) 
         runtime.config.secrets.redact_json(&mut value);
         text::json(&value)
     };
+    let mut withheld = HashSet::new();
+    let mut screen = |record: &Record| without_secret_files(record.clone(), &session.workspace, &mut withheld);
     if json {
         let mut separator = "";
         write!(out, "{},\"entries\":[", text::json(session)?.strip_suffix('}').unwrap_or_default())?;
         runtime.replay(&session.id, |record| {
-            Ok(write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), redacted(record)?)?)
+            Ok(write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), redacted(&screen(record))?)?)
         })?;
         return Ok(writeln!(out, "\n]}}")?);
     }
     let (created, usage) = (session.created.strftime("%F %R UTC"), transcript::describe_usage(&session.usage));
     writeln!(out, "# {}\n\nSession {}, started {created}; {usage}.", redact(&session.title), session.id)?;
-    runtime.replay(&session.id, |record| match transcript::markdown(&record.entry) {
+    runtime.replay(&session.id, |record| match transcript::markdown(&screen(record).entry) {
         Some(markdown) => Ok(writeln!(out, "\n{}", text::printable(&redact(&markdown)))?),
         None => Ok(()),
     })
+}
+
+/// Withholds each call that names a secret file, and then its result.
+fn without_secret_files(mut record: Record, workspace: &Path, withheld: &mut HashSet<CallId>) -> Record {
+    let secret_in = |call: &ToolCall| {
+        let arguments: serde_json::Value = serde_json::from_str(&call.arguments).ok()?;
+        let words = arguments["command"]
+            .as_str()
+            .unwrap_or_default()
+            .split(|c: char| c.is_whitespace() || "<>|;&()'\"=".contains(c));
+        // `process.env` is no file.
+        let files = words.filter(|word| word.starts_with('.') || word.contains('/') || workspace.join(word).is_file());
+        files.chain(arguments["path"].as_str()).find(|path| is_secret_name(Path::new(path))).map(String::from)
+    };
+    match &mut record.entry {
+        Entry::Reply(reply) => {
+            for part in &mut reply.parts {
+                if let Part::Call(call) = part
+                    && let Some(path) = secret_in(call)
+                {
+                    call.arguments = json!({ "withheld": format!("{path} is a secret file") }).to_string();
+                    call.native = serde_json::Value::Null;
+                    withheld.insert(call.id.clone());
+                }
+            }
+        }
+        Entry::Result(result) if withheld.remove(&result.call) => result.text = "[withheld]".into(),
+        _ => {}
+    }
+    record
 }

@@ -60,6 +60,8 @@ pub struct Finished {
     pub refused_hosts: Vec<String>,
     /// Something that an earlier command left running was alive when this one started.
     pub had_company: bool,
+    /// Something that this or an earlier command left running is alive still.
+    pub leaves_company: bool,
 }
 
 impl Finished {
@@ -71,6 +73,7 @@ impl Finished {
             errors: String::new(),
             refused_hosts: Vec::new(),
             had_company: false,
+            leaves_company: false,
         }
     }
 }

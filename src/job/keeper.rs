@@ -201,7 +201,7 @@ impl Keeper {
                     shell,
                     pipe: Some(pipe),
                     mark,
-                    had_company: self.strays.iter().any(|group| test_kill_process_group(*group).is_ok()),
+                    had_company: self.has_strays(),
                     capture,
                     errors,
                     init: self.launcher.init(),
@@ -236,6 +236,10 @@ impl Keeper {
         any_left
     }
 
+    fn has_strays(&self) -> bool {
+        self.strays.iter().any(|group| test_kill_process_group(*group).is_ok())
+    }
+
     fn finish(&mut self, job: Job, end: End) -> io::Result<()> {
         self.stray_pipes.extend(job.pipe);
         self.strays.extend(test_kill_process_group(job.shell).is_ok().then_some(job.shell));
@@ -246,8 +250,15 @@ impl Keeper {
         }
         let errors = text::printable(&String::from_utf8_lossy(&errors)).into_owned();
         let refused_hosts = self.launcher.enclosure.as_ref().map(Enclosure::take_refused_hosts).unwrap_or_default();
-        let finished =
-            Finished { end, output, logged: log.is_some(), errors, refused_hosts, had_company: job.had_company };
+        let finished = Finished {
+            end,
+            output,
+            logged: log.is_some(),
+            errors,
+            refused_hosts,
+            had_company: job.had_company,
+            leaves_company: self.has_strays(),
+        };
         self.logs.extend(log);
         while self.logs.iter().map(|(_, size)| size).sum::<u64>() > ALL_LOGS
             && let Some((oldest, _)) = self.logs.pop_front()

@@ -288,15 +288,17 @@ impl<'a> Case<'a> {
 
     /// Whether a checkpoint covers these is not for policy to know.
     fn note_deletions(&mut self) {
-        let deletes = |part: &&Part| {
-            pattern::is_any_of("rm|unlink|shred", &part.program)
-                && !self.policy.grants(self.standing).any(|grant| covers(grant, part))
-        };
-        let deletions = self.script.parts.iter().filter(deletes).flat_map(|part| {
-            let grant = pattern::suggest(part).map(Grant::Command);
-            let operands = part.arguments.iter().filter(|word| !word.starts_with('-')).take(MOST_PATHS);
-            operands.filter_map(|word| self.removed_by(word, part)).map(move |path| (path, grant.clone()))
-        });
+        let is_ungranted = |part: &&Part| !self.policy.grants(self.standing).any(|grant| covers(grant, part));
+        let deletions =
+            self.script.parts.iter().filter(|part| deleted_by(part).next().is_some()).filter(is_ungranted).flat_map(
+                |part| {
+                    let grant = pattern::suggest(part).map(Grant::Command);
+                    deleted_by(part)
+                        .take(MOST_PATHS)
+                        .filter_map(|word| self.removed_by(word, part))
+                        .map(move |path| (path, grant.clone()))
+                },
+            );
         self.permit.deletions = deletions.collect();
     }
 
@@ -506,4 +508,18 @@ fn exact_pattern(part: &Part, rule: &Rule, case: &Case) -> Option<String> {
         }
         words.push(operands.next()?);
     }
+}
+
+/// The operands that a command plainly deletes.
+fn deleted_by(part: &Part) -> impl Iterator<Item = &String> {
+    let has = |words| part.arguments.iter().any(|word| pattern::is_any_of(words, word));
+    let count = match &*part.program {
+        "rm" | "unlink" | "shred" => part.arguments.len(),
+        // With a test on names, it is a clean-up of what matches, and seldom of a whole folder.
+        "find" if has("-delete|rm") && !has("-name|-iname|-path|-regex|-empty") => {
+            part.arguments.iter().take_while(|word| !word.starts_with('-')).count()
+        }
+        _ => 0,
+    };
+    part.arguments[..count].iter().filter(|word| !word.starts_with('-'))
 }

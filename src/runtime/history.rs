@@ -1,6 +1,7 @@
 //! A workspace's changes and a session's turns, as the commands that undo and rewind see them.
 
-use std::ops::ControlFlow;
+use std::collections::HashSet;
+use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -12,7 +13,7 @@ use super::{Runtime, Stored, workspace};
 use crate::checkpoint::{Change, Checkpoints, Kind, Turn};
 use crate::config::Config;
 use crate::policy::Places;
-use crate::protocol::{Entry, Seq, SessionId};
+use crate::protocol::{Entry, Record, Seq, SessionId};
 use crate::store::{entries, sessions, tidings};
 
 /// Long enough for an ordinary step, and for a dying process to let go.
@@ -27,9 +28,6 @@ pub struct Prompt {
     pub seq: Seq,
     pub at: Timestamp,
     pub text: String,
-    /// As opposed to steering one that was running.
-    #[serde(skip)]
-    pub opens_turn: bool,
 }
 
 pub struct History {
@@ -53,30 +51,54 @@ impl Runtime {
 
     /// Oldest first, without those that have been rewound.
     pub fn prompts(&self, session: &SessionId) -> Result<Vec<Prompt>> {
-        let (mut prompts, mut is_between_turns) = (Vec::new(), true);
-        self.store.read(|db| {
-            entries::scan(db, session, Seq(0), |record| {
-                match record.map(|record| (record.seq, record.at, record.entry)) {
-                    Ok((seq, at, Entry::Prompt { text })) => {
-                        prompts.push(Prompt {
-                            number: prompts.len() + 1,
-                            seq,
-                            at,
-                            text,
-                            opens_turn: std::mem::take(&mut is_between_turns),
-                        });
-                    }
-                    Ok((.., Entry::TurnEnded(_))) => is_between_turns = true,
-                    _ => {}
-                }
-                ControlFlow::Continue(())
-            })
+        let mut prompts = Vec::new();
+        self.each_entry(session, |Record { seq, at, entry }| {
+            if let Entry::Prompt { text } = entry {
+                prompts.push(Prompt { number: prompts.len() + 1, seq, at, text });
+            }
         })?;
         Ok(prompts)
     }
 
-    /// The session's steps from `since` on, newest first. A fork has those of its source from before it was made.
-    pub fn steps_of(&self, session: &Stored, since: Timestamp, changes: &[Change]) -> Result<Vec<Change>> {
+    /// From the start to the end of the turn that was running at `moment`, or else of the latest.
+    pub fn turn_around(&self, session: &SessionId, moment: Option<Timestamp>) -> Result<Range<Timestamp>> {
+        // Starts and ends, in turn. A prompt in between is steering.
+        let mut edges = Vec::new();
+        self.each_entry(session, |record| match (record.entry, edges.len() % 2) {
+            (Entry::Prompt { .. }, 0) | (Entry::TurnEnded(_), 1) => edges.push(record.at),
+            _ => {}
+        })?;
+        let next = match moment {
+            Some(moment) => edges.partition_point(|edge| *edge <= moment),
+            None => edges.len().saturating_sub(1) | 1,
+        };
+        let edge = |at: usize| edges.get(at).copied().unwrap_or(Timestamp::MAX);
+        Ok(next.checked_sub(1).map_or(Timestamp::MIN, edge)..edge(next))
+    }
+
+    /// How many of the session's steps in `span` made a change that is no longer among `changes`.
+    pub fn count_dropped(&self, session: &SessionId, span: &Range<Timestamp>, changes: &[Change]) -> Result<usize> {
+        let (kept, mut dropped) = (changes.iter().map(|change| change.id).collect::<HashSet<_>>(), 0);
+        self.each_entry(session, |record| match record.entry {
+            Entry::Result(result) if span.contains(&record.at) => {
+                dropped += usize::from(result.change.is_some_and(|id| !kept.contains(&id)));
+            }
+            _ => {}
+        })?;
+        Ok(dropped)
+    }
+
+    fn each_entry(&self, session: &SessionId, mut visit: impl FnMut(Record)) -> Result<()> {
+        self.store.read(|db| {
+            entries::scan(db, session, Seq(0), |record| {
+                record.into_iter().for_each(&mut visit);
+                ControlFlow::Continue(())
+            })
+        })
+    }
+
+    /// The session's steps in `span`, newest first. A fork has those of its source from before it was made.
+    pub fn steps_of(&self, session: &Stored, span: &Range<Timestamp>, changes: &[Change]) -> Result<Vec<Change>> {
         let (mut lineage, mut last) = (vec![(session.id.clone(), Timestamp::MAX)], session.clone());
         while let Some(source) =
             last.forked_from.clone().and_then(|id| self.store.read(|db| sessions::find(db, &id.0)).ok())
@@ -89,7 +111,7 @@ impl Runtime {
         };
         Ok(changes
             .iter()
-            .filter(|change| change.kind == Kind::Step && change.at >= since && is_ours(change))
+            .filter(|change| change.kind == Kind::Step && span.contains(&change.at) && is_ours(change))
             .cloned()
             .collect())
     }

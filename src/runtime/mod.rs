@@ -127,7 +127,7 @@ async fn supervise(agent: Agent, journal: Journal, scope: Arc<Scope>, lock: Sess
         if scope.mode() != Mode::ReadOnly {
             // Not awaited, so that a session that ends first need not wait for a large picture.
             let scope = scope.clone();
-            tokio::spawn(async move { scope.protector.warm_up().await });
+            tokio::spawn(async move { scope.protector.catch_up().await });
         }
         scope.protection().await.ok();
     };
@@ -137,6 +137,7 @@ async fn supervise(agent: Agent, journal: Journal, scope: Arc<Scope>, lock: Sess
         journal.update(|status| status.activity = Activity::Idle);
     }
     scope.shell.close(&scope.gate.policy.places).await;
+    scope.protector.close().await.ok();
     if journal.store.write(|db| sessions::delete_if_unused(db, &journal.session)).unwrap_or_default() {
         lock.remove_files().ok();
     }

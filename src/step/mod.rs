@@ -152,7 +152,8 @@ impl Steps {
                 (false, true) => Authorship::BesideOthers,
                 (false, false) => Authorship::Alone,
             };
-            match scope.protector.finish(step, authorship).await {
+            let company = scope.shell.has_strays().then(|| scope.session.clone());
+            match scope.protector.finish(step, authorship, company).await {
                 Ok(change) => result.change = change,
                 Err(error) => done
                     .notices

@@ -21,8 +21,8 @@ impl Protector {
         Self(Arc::new(Mutex::new(checkpoints.watched())))
     }
 
-    /// Takes the first picture ahead of the first step, unless someone else is at work here.
-    pub async fn warm_up(&self) -> Result<()> {
+    /// Brings the picture up to date, unless someone else is at work here.
+    pub async fn catch_up(&self) -> Result<()> {
         self.with(|checkpoints| checkpoints.try_turn()?.map_or(Ok(()), |turn| checkpoints.catch_up(&turn))).await
     }
 
@@ -42,8 +42,25 @@ impl Protector {
         .await
     }
 
-    pub async fn finish(&self, step: OpenStep, authorship: Authorship) -> Result<Option<ChangeId>> {
-        self.with(move |checkpoints| checkpoints.finish(step, authorship)).await
+    /// `company` is the session, if it has left something running.
+    pub async fn finish(
+        &self,
+        step: OpenStep,
+        authorship: Authorship,
+        company: Option<SessionId>,
+    ) -> Result<Option<ChangeId>> {
+        self.with(move |checkpoints| {
+            company.into_iter().for_each(|session| checkpoints.expect_company(session));
+            checkpoints.finish(step, authorship)
+        })
+        .await
+    }
+
+    /// Records what anything left running has done since the last step.
+    pub async fn close(&self) -> Result<()> {
+        // If it is busy, that is with the first picture, so there has been no step.
+        let expects_company = self.0.try_lock().is_ok_and(|checkpoints| checkpoints.expects_company());
+        if expects_company { self.catch_up().await } else { Ok(()) }
     }
 
     /// Something that deleting these would lose for good.

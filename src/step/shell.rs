@@ -23,6 +23,8 @@ pub struct Shell {
     candidates: &'static [Backend],
     sandbox: OnceCell<Sandbox>,
     had_company: AtomicBool,
+    /// Outside the sandbox, and inside it.
+    has_strays: [AtomicBool; 2],
 }
 
 pub struct Sandbox {
@@ -47,6 +49,7 @@ impl Shell {
             candidates,
             sandbox: OnceCell::new(),
             had_company: AtomicBool::default(),
+            has_strays: Default::default(),
         }
     }
 
@@ -79,20 +82,30 @@ impl Shell {
                     spec.variables.extend(outside_variables(planner, places)?);
                 }
                 let finished = self.free.run(spec, cancel, show).await;
-                self.had_company.fetch_or(finished.had_company, Ordering::Relaxed);
+                self.note_company(&finished, false);
                 return Ok(Ran { finished, notes: Vec::new(), lacked: Vec::new() });
             }
         };
         let (profile, guard) = (planner.profile(places, permit), planner.guard(places, permit, backend));
         let (command, cwd) = (spec.command.clone(), spec.cwd.clone());
         let finished = self.confined.run(Spec { profile: Some(profile.clone()), ..spec }, cancel, show).await;
-        self.had_company.fetch_or(finished.had_company, Ordering::Relaxed);
+        self.note_company(&finished, true);
         let Finished { output, refused_hosts, end, .. } = &finished;
         let evidence = Evidence { command: &command, cwd: &cwd, output, failed: *end != End::Exited(0), refused_hosts };
         let sandbox = (Backend::protection(Some(backend)), planner.registries());
         let (hint, lacked) = sandbox::what_was_lacking(&evidence, places, permit, &profile, sandbox).unzip();
         let notes = reverse_tampering(guard, places).into_iter().chain(hint).collect();
         Ok(Ran { finished, notes, lacked: lacked.unwrap_or_default() })
+    }
+
+    fn note_company(&self, finished: &Finished, was_confined: bool) {
+        self.had_company.fetch_or(finished.had_company, Ordering::Relaxed);
+        self.has_strays[usize::from(was_confined)].store(finished.leaves_company, Ordering::Relaxed);
+    }
+
+    /// As of the last command.
+    pub fn has_strays(&self) -> bool {
+        self.has_strays.iter().any(|has| has.load(Ordering::Relaxed))
     }
 
     /// Whether any command since this was last asked ran beside something that an earlier one left running.
@@ -102,6 +115,7 @@ impl Shell {
 
     pub async fn stop_strays(&self) {
         tokio::join!(self.confined.stop_strays(), self.free.stop_strays());
+        self.has_strays.iter().for_each(|has| has.store(false, Ordering::Relaxed));
     }
 
     /// Returns once no process that a command started is left.

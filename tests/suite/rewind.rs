@@ -65,3 +65,11 @@ fn the_workbench_rewinds_the_session_that_it_holds() {
     assert_has(model.last().text, "make the second, but differently");
     assert_lacks(model.last().text, "touch 2");
 }
+
+#[test]
+fn the_latest_turn_does_not_take_in_those_that_were_rewound() {
+    let desk = after_three_prompts();
+    desk.kitty(&["rewind", "3", "--conversation"]).ok();
+    desk.kitty(&["undo", "--turn"]).ok();
+    assert_eq!(desk.sh("ls"), "1\n3\nmine\n");
+}

@@ -122,6 +122,7 @@ fn a_diff_is_against_head_the_session_a_turn_or_a_change() {
     assert_eq!(added(&[]), "third staged unstaged first second new");
     assert_eq!(added(&["src/a.txt"]), "staged unstaged first second");
     assert_eq!(added(&["--session"]), "third first second");
+    desk.kitty(&["diff", "--turn", "1"]).fails(1, "--turn=ID");
     assert_eq!(added(&["--turn"]), "third second");
     assert_eq!(added(&["--change", &desk.changes()[1]]), "second");
 }
@@ -254,4 +255,54 @@ fn the_commands_work_in_the_workbench() {
         terminal.wait_for(shown);
     }
     assert_eq!(desk.read("c.txt"), "fresh\n");
+}
+
+#[test]
+fn a_file_that_was_undone_alone_is_not_undone_again() {
+    let desk = project();
+    desk.results_of([bash("sed -i 2d src/a.txt; touch 1"), bash("sed -i 2d src/a.txt; touch 2")]);
+    for start in ["1\n3\n4\n", "1\n2\n3\n"] {
+        desk.kitty(&["undo", "--file", "src/a.txt"]).ok();
+        assert!(desk.read("src/a.txt").starts_with(start));
+    }
+    desk.sh("sed -i s/^4$/four/ src/a.txt");
+    desk.kitty(&["undo", "--turn"]).ok();
+    assert_eq!(desk.sh("head -5 src/a.txt; ls"), "1\n2\n3\nfour\n5\nREADME.md\nsrc\n");
+}
+
+#[test]
+fn what_a_program_left_running_does_is_undone_by_its_id_and_never_by_default() {
+    for last in [say("done"), bash("true")] {
+        let desk = project();
+        let (before, repo) = (desk.tree(), desk.repo.clone());
+        let mut replies =
+            [bash("(until [ -e go ]; do sleep 0.01; done; rm -r src go) > /dev/null 2>&1 &"), last, say("done")]
+                .into_iter();
+        let model = Model::answering(move |request| {
+            if request.results().len() == 1 {
+                std::fs::write(repo.join("go"), "").unwrap();
+                until("the program has done its work", || !repo.join("go").exists());
+            }
+            replies.next().unwrap()
+        });
+        desk.run(&model, &["do the task"]).ok();
+        desk.kitty(&["undo", "--yes"]).fails(1, "nothing to undo");
+        desk.kitty(&["undo", &desk.changes()[0], "--yes"]).ok();
+        assert_eq!(desk.tree(), before);
+    }
+}
+
+#[test]
+fn a_copy_of_a_secret_file_and_a_call_that_names_one_are_withheld_too() {
+    let desk = project();
+    desk.write(".env", "OLD=hunter-two\n");
+    desk.results_of([
+        bash("cat .env; mv .env settings.txt"),
+        call("write", json!({ "path": ".env.local", "content": "NEW=hunter-three" })),
+        bash("echo process.env"),
+    ]);
+    for command in [&["diff"][..], &["diff", "--session"], &["sessions", "export"], &["sessions", "export", "--json"]] {
+        assert_lacks(desk.kitty(command).ok().out, "hunter");
+    }
+    assert_has(desk.kitty(&["sessions", "export"]).ok().out, "echo process.env");
 }

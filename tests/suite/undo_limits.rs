@@ -11,7 +11,7 @@ fn what_is_left_out_is_named_once_and_deleting_it_needs_a_yes() {
     assert_has(first.err, "data, huge.bin, target.");
     assert_eq!(desk.kitty(&["changes", "--unprotected"]).ok().out, "data\nhuge.bin\ntarget\n");
 
-    let deletions = ["rm -rf data", "rm data/rows", "rm *.bin", "rm -rf target"];
+    let deletions = ["rm -rf data", "rm data/rows", "rm *.bin", "find data -type f -delete", "rm -rf target"];
     let second = desk.run(&Model::playing(deletions.map(bash)), &["do the task"]);
     assert_lacks(second.err, "Undo does not cover what");
     assert_eq!(desk.sh("ls . data"), ".:\nREADME.md\na\nb\ndata\nhuge.bin\n\ndata:\nrows\n");
@@ -22,7 +22,7 @@ fn undo_says_what_it_cannot_bring_back() {
     let desk = Desk::new();
     desk.sh("truncate -s 1G huge.bin; echo a > a");
     desk.run(&Model::playing([bash("rm huge.bin a")]), &["--mode", "full", "do the task"]).ok();
-    assert_has(desk.kitty(&["undo"]).ok().out, "Not restored, being ignored or too large: huge.bin");
+    assert_has(desk.kitty(&["undo"]).ok().out, "Not restored, since they are or were ignored or too large: huge.bin");
     assert_eq!(desk.read("a"), "a\n");
 }
 
@@ -70,6 +70,7 @@ fn the_quota_drops_the_oldest_changes_but_no_named_checkpoint_and_not_the_newest
     desk.kitty(&["checkpoint", "save", "start"]).ok();
     desk.results_of((0..20).map(|number| bash(&format!("head -c 300K /dev/urandom > noise # {number}"))));
     assert!((1..7).contains(&desk.changes().len()));
+    desk.kitty(&["rewind", "1"]).fails(1, "checkpoint_quota has dropped");
     assert!(desk.kitty(&["gc", "--json"]).json()["bytes_kept"].as_u64().unwrap() <= 2 << 20);
 
     let before = desk.tree();
@@ -90,4 +91,33 @@ fn clean_up_takes_the_leavings_of_an_interrupted_write_and_leaves_other_workspac
     desk.kitty(&["gc"]).ok();
     assert_eq!(desk.sh("cd ~/.kitty/checkpoints; ls */objects/tmp*"), "99/objects/tmp_object_git2_x\n");
     desk.kitty(&["undo"]).ok();
+}
+
+#[test]
+fn undo_never_deletes_what_may_be_the_only_copy() {
+    for (command, survivor) in [
+        ("mv data/rows src/", "src/rows"),
+        ("mv data dataset", "dataset/rows"),
+        ("mv big.db big.bak", "big.bak"),
+        ("mv src lib", "lib/model"),
+    ] {
+        let desk = Desk::new();
+        desk.sh("mkdir data src; printf 'data/\\n*.db\\n' > .gitignore; echo 1 > data/rows; echo a > src/a
+                 truncate -s 10M big.db; truncate -s 40M src/model; sleep 0.05");
+        desk.kitty(&["checkpoint", "save", "start"]).ok();
+        desk.results_of([bash(command)]);
+        for restore in [&["undo", "--force", "--yes"][..], &["checkpoint", "restore", "start"]] {
+            assert_has(desk.kitty(restore).ok().out, survivor);
+            assert!(desk.path(survivor).exists() && desk.path("src/a").exists(), "{command}, then {restore:?}");
+        }
+    }
+}
+
+#[test]
+fn force_does_not_overwrite_a_file_that_is_too_large_to_keep() {
+    let desk = Desk::new();
+    desk.results_of([bash("echo more >> README.md")]);
+    desk.sh("truncate -s 140M README.md");
+    assert_has(desk.kitty(&["undo", "--force"]).ok().out, "too large: README.md");
+    assert_eq!(desk.path("README.md").metadata().unwrap().len(), 140 << 20);
 }

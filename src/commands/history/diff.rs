@@ -1,12 +1,13 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Invocation, find, name_for, show, steps_of_turn};
+use super::{Invocation, find, name_for, show};
 use crate::checkpoint::{FileDiff, Name, Sides, path_of};
+use crate::config;
 use crate::git::diff;
 use crate::policy::Zone;
 use crate::protocol::ChangeId;
@@ -50,15 +51,17 @@ pub fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Nam
     match scope {
         Scope::Head => checkpoints.diff_from_head(&wanted)?.context("this is not a Git repository; try --session"),
         Scope::Change(id) => checkpoints.diff_of(&find(&changes, id)?, &wanted),
-        Scope::Session => {
-            checkpoints.diff_since(&runtime.steps_of(&runtime.session(session)?, Timestamp::MIN, &changes)?, &wanted)
-        }
+        Scope::Session => checkpoints.diff_since(
+            &runtime.steps_of(&runtime.session(session)?, &(Timestamp::MIN..Timestamp::MAX), &changes)?,
+            &wanted,
+        ),
         Scope::Turn(within) => {
             let within = within.map(|id| find(&changes, id)).transpose()?;
             let session = runtime.session(
                 within.as_ref().and_then(|change| change.session.as_ref()).map(|id| id.0.as_str()).or(session),
             )?;
-            checkpoints.diff_since(&steps_of_turn(runtime, &session, within.as_ref(), &changes)?, &wanted)
+            let span = runtime.turn_around(&session.id, within.map(|change| change.at))?;
+            checkpoints.diff_since(&runtime.steps_of(&session, &span, &changes)?, &wanted)
         }
     }
 }
@@ -78,8 +81,14 @@ pub fn run(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()> 
             runtime.config.secrets.redact(&patch(&file, args.change.is_some())?).into_owned(),
         ));
     }
-    if patches.is_empty() && !call.json {
-        return Ok(());
+    if patches.is_empty() {
+        let missing =
+            args.paths.iter().find(|path| config::expand(path, &call.paths.folder).symlink_metadata().is_err());
+        if let Some(path) = missing {
+            bail!("there is no {}; to name a change, use --change ID or --turn=ID", path.display());
+        } else if !call.json {
+            return Ok(());
+        }
     }
     let data: Vec<_> = patches.iter().map(|(path, patch)| json!({ "path": path, "diff": patch })).collect();
     // Spelt out, since dropping a control character would hide the very thing that changed.

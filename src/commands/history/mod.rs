@@ -10,14 +10,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::Subcommand;
 pub use diff::{Scope, diffs};
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Invocation, table, transcript};
 use crate::checkpoint::{self as checkpoints, Change, FileChange, Kind, Name, State, path_of};
 use crate::config;
 use crate::protocol::ChangeId;
-use crate::runtime::{Runtime, Stored};
+use crate::runtime::Runtime;
 use crate::util::text;
 
 #[derive(Debug, Subcommand)]
@@ -148,20 +147,4 @@ fn name_for(path: &Path, call: &Invocation) -> Name {
 fn find(changes: &[Change], id: ChangeId) -> Result<Change> {
     let found = changes.iter().find(|change| change.id == id && change.kind != Kind::Checkpoint).cloned();
     found.with_context(|| format!("there is no change {id} in this workspace; `kitty changes` lists them"))
-}
-
-/// The steps of the turn that `within` is part of, or else of the session's latest turn.
-fn steps_of_turn(
-    runtime: &Runtime,
-    session: &Stored,
-    within: Option<&Change>,
-    changes: &[Change],
-) -> Result<Vec<Change>> {
-    let starts: Vec<_> =
-        runtime.prompts(&session.id)?.into_iter().filter(|prompt| prompt.opens_turn).map(|prompt| prompt.at).collect();
-    let next = starts.partition_point(|start| within.is_none_or(|change| *start <= change.at));
-    let mut steps =
-        runtime.steps_of(session, next.checked_sub(1).map_or(Timestamp::MAX, |this| starts[this]), changes)?;
-    steps.retain(|step| starts.get(next).is_none_or(|end| step.at < *end));
-    Ok(steps)
 }

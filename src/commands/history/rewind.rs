@@ -1,7 +1,8 @@
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::undo::{Manner, Reversal};
+use super::undo::{Manner, Reversal, ensure_nothing_dropped};
 use super::{Invocation, table, transcript};
 use crate::checkpoint::Kind;
 use crate::protocol::Command;
@@ -45,13 +46,21 @@ pub async fn run(args: &Args, runtime: &Runtime, call: &mut Invocation<'_>) -> R
         "that session belongs to {}; run this there",
         session.workspace.display()
     );
+    anyhow::ensure!(
+        args.files || args.manner.file.is_empty(),
+        "--file takes back only some of the work; add --files to keep the conversation"
+    );
     // The conversation is secured first, so that the files never go back without it.
     let live = call.live.clone().filter(|live| live.id == session.id);
     anyhow::ensure!(live.as_ref().is_none_or(|live| live.is_idle()), "a turn is running; interrupt it first");
     let held = (live.is_none() && !args.files).then(|| runtime.hold(&session.id)).transpose()?;
 
     let history = runtime.history()?;
-    let mut changes = runtime.steps_of(&session, prompt.at, &history.checkpoints.changes()?)?;
+    let (span, changes) = (prompt.at..Timestamp::MAX, history.checkpoints.changes()?);
+    if !args.conversation {
+        ensure_nothing_dropped(runtime, &session, &span, &changes, &args.manner)?;
+    }
+    let mut changes = runtime.steps_of(&session, &span, &changes)?;
     changes.retain(|change| !change.undone);
     let has_changes = !changes.is_empty();
     if args.conversation && has_changes {

@@ -1,13 +1,15 @@
+use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Invocation, describe, find, name_for, notable, show, some_of, steps_of_turn};
+use super::{Invocation, describe, find, name_for, notable, show, some_of};
 use crate::checkpoint::{Change, Choice, Kind, Name, Plan};
 use crate::commands::Input;
 use crate::protocol::ChangeId;
-use crate::runtime::{History, Runtime};
+use crate::runtime::{History, Runtime, Stored};
 use crate::util::text;
 
 const MOST_LISTED: usize = 200;
@@ -30,13 +32,13 @@ pub struct Args {
 pub struct Manner {
     /// Only this file or folder; can be repeated
     #[arg(long, short, value_name = "PATH", visible_alias = "path")]
-    file: Vec<PathBuf>,
+    pub(super) file: Vec<PathBuf>,
     /// Do not ask about a change that may hold your own saves
     #[arg(long, short)]
     yes: bool,
     /// Overwrite what conflicts; this can be taken back too
     #[arg(long)]
-    force: bool,
+    pub(super) force: bool,
 }
 
 pub fn undo(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()> {
@@ -46,7 +48,10 @@ pub fn undo(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()>
     let mut chosen = match named {
         _ if args.turn => {
             let own = named.as_ref().and_then(|change| change.session.as_ref()).map(|id| id.0.as_str());
-            steps_of_turn(runtime, &runtime.session(own.or(call.session()))?, named.as_ref(), &changes)?
+            let session = runtime.session(own.or(call.session()))?;
+            let span = runtime.turn_around(&session.id, named.as_ref().map(|change| change.at))?;
+            ensure_nothing_dropped(runtime, &session, &span, &changes, &args.manner)?;
+            runtime.steps_of(&session, &span, &changes)?
         }
         Some(change) if change.undone => {
             bail!("change {} is already undone; `kitty changes` shows the undo that can be taken back", change.id)
@@ -60,7 +65,7 @@ pub fn undo(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()>
                 only.is_empty()
                     || history
                         .checkpoints
-                        .files(change.id)
+                        .files_left(change.id)
                         .is_ok_and(|files| files.iter().any(|file| is_named(&file.name)))
             };
             let newest = changes
@@ -91,6 +96,23 @@ pub fn redo(manner: &Manner, runtime: &Runtime, call: &mut Invocation) -> Result
         manner,
     }
     .run(call)
+}
+
+/// Taking back only the later part of some work would look like taking back all of it.
+pub fn ensure_nothing_dropped(
+    runtime: &Runtime,
+    session: &Stored,
+    span: &Range<Timestamp>,
+    changes: &[Change],
+    manner: &Manner,
+) -> Result<()> {
+    let dropped = runtime.count_dropped(&session.id, span, changes)?;
+    ensure!(
+        dropped == 0 || manner.force,
+        "nothing was changed, because checkpoint_quota has dropped {} of that work; --force takes back the rest",
+        text::count(dropped, "step")
+    );
+    Ok(())
 }
 
 /// Taking changes back, with everything that the person is asked and told on the way.
@@ -141,10 +163,9 @@ impl Reversal<'_> {
         }];
         lines.extend(notable(&plan.writes).take(MOST_LISTED).map(|file| format!("  {}", describe(file))));
         lines.extend((paths.len() > MOST_LISTED).then(|| format!("  and {} more", paths.len() - MOST_LISTED)));
-        lines.extend(
-            (!uncovered.is_empty())
-                .then(|| format!("Not restored, being ignored or too large: {}", some_of(&uncovered, 10))),
-        );
+        lines.extend((!uncovered.is_empty()).then(|| {
+            format!("Not restored, since they are or were ignored or too large: {}", some_of(&uncovered, 10))
+        }));
         lines.extend(has_moved.then(|| {
             "There has been a commit or checkout since. Only files were changed: the refs and the index stay put."
                 .into()
@@ -169,7 +190,7 @@ impl Reversal<'_> {
     fn let_the_person_choose(&self, call: &mut Invocation) -> Result<Vec<Name>> {
         let mut files = Vec::new();
         for change in &self.changes {
-            files.extend(notable(&self.history.checkpoints.files(change.id)?).cloned());
+            files.extend(notable(&self.history.checkpoints.files_left(change.id)?).cloned());
         }
         let uncertain: Vec<_> =
             self.changes.iter().filter(|change| change.uncertain).map(|change| change.id.to_string()).collect();

@@ -1,0 +1,26 @@
+/* Puts code that is needed together side by side.
+ *
+ * Linux maps a program in pieces of up to a megabyte, so a process holds every piece of which it has touched a byte.
+ * Left to the linker, the little that the keeper runs is strewn over half of the binary. Whatever is not named here
+ * stays in .text, and a pattern that matches nothing does no harm. */
+SECTIONS {
+  /* Run by every task, and never by the keeper. */
+  .text.agent : {
+    *liblibsqlite3_sys*:*(.text .text.*)
+    *libtree_sitter*:*(.text .text.*)
+    *(.text.*tokio* .text.*futures* .text.*reqwest* .text.*hyper* .text.*http..* .text._ZN4http* .text.*url* .text.*sse_stream*)
+    *(.text.*clap_builder* .text.*toml..* .text._ZN4toml* .text.*toml_parser* .text.*jiff* .text.*rusqlite* .text.*git2*)
+    *(.text.*kitty*cli* .text.*kitty*runtime* .text.*kitty*tools* .text.*kitty*agent* .text.*kitty*step*)
+    *(.text.*kitty*checkpoint* .text.*kitty*policy* .text.*kitty*provider* .text.*kitty*store* .text.*kitty*config*)
+    *(.text.*kitty*commands* .text.*regex* .text.*aho_corasick* .text.*globset*)
+    *liblibgit2_sys*:*(.text .text.*)
+  }
+  /* Run only for the workbench, TLS, images, completions and crash reports. */
+  .text.occasional : {
+    *(.text.*kitty*tui* .text.*ratatui* .text.*crossterm* .text.*kasuari* .text.*textwrap*)
+    *(.text.*rustls* .text.*webpki* .text.*aws_lc* .text._ZN2h2* .text.*h2..*)
+    *libaws_lc_sys*:*(.text .text.*)
+    *(.text.*zune* .text.*image* .text.*png* .text.*gif* .text.*fdeflate* .text.*weezl* .text.*miniz*)
+    *(.text.*clap_complete* .text.*toml_edit* .text.*gimli* .text.*addr2line* .text.*demangle*)
+  }
+} INSERT AFTER .text;
