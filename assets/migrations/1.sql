@@ -107,7 +107,9 @@ CREATE TABLE changes (
     uncertain INTEGER NOT NULL DEFAULT 0,
     undone    INTEGER NOT NULL DEFAULT 0,
     -- JSON: the ids of the changes that this one reverses whole.
-    reverses  TEXT NOT NULL DEFAULT '[]'
+    reverses  TEXT NOT NULL DEFAULT '[]',
+    -- JSON: its renames of paths that are left out.
+    moves     TEXT NOT NULL DEFAULT '[]'
 ) STRICT;
 
 CREATE INDEX changes_by_kind ON changes (workspace, kind);

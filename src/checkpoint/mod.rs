@@ -8,6 +8,7 @@
 mod compare;
 mod gc;
 mod merge;
+mod moves;
 mod objects;
 mod picture;
 mod plan;
@@ -27,6 +28,7 @@ use anyhow::{Context, Result};
 pub use compare::{FileDiff, Sides, is_secret_name};
 pub use gc::Swept;
 use jiff::Timestamp;
+use moves::Move;
 use objects::Objects;
 use picture::{Picture, Updates};
 pub use plan::{Choice, Plan};
@@ -87,6 +89,8 @@ pub struct Change {
     /// Where HEAD was when it began.
     #[serde(skip)]
     pub head: String,
+    #[serde(skip)]
+    moves: Vec<Move>,
 }
 
 /// A change that is about to be made. It is committed first, so that a crash leaves something to go by.
@@ -98,6 +102,7 @@ struct Intent {
     at: Timestamp,
     head: String,
     reverses: Vec<ChangeId>,
+    moves: Vec<Move>,
     /// For a restore: the change that lists what is to be written.
     journal: Option<ChangeId>,
 }
@@ -179,7 +184,7 @@ impl Checkpoints {
             self.is_watching = false;
         }
         match self.under_way()? {
-            Some(Intent { journal: Some(id), reverses, .. }) => self.resume_restore(id, &reverses)?,
+            Some(intent @ Intent { journal: Some(id), .. }) => self.resume_restore(id, &intent)?,
             Some(intent) => _ = self.record(&intent, None, Authorship::BesideOthers)?,
             None => {}
         }
@@ -279,7 +284,16 @@ impl Checkpoints {
     }
 
     fn intent(&self, kind: Kind, session: Option<SessionId>, subject: String) -> Intent {
-        Intent { kind, session, subject, at: Timestamp::now(), head: self.head(), reverses: Vec::new(), journal: None }
+        Intent {
+            kind,
+            session,
+            subject,
+            at: Timestamp::now(),
+            head: self.head(),
+            reverses: Vec::new(),
+            moves: Vec::new(),
+            journal: None,
+        }
     }
 
     fn record(&mut self, intent: &Intent, target: Option<Name>, authorship: Authorship) -> Result<Option<ChangeId>> {
@@ -294,6 +308,8 @@ impl Checkpoints {
             .filter(|update| update.is_change() && is_own(&update.change.name))
             .map(|update| update.change_since(intent.at))
             .collect();
+        let moves = if authorship == Authorship::Exact { Vec::new() } else { Move::among(&updates.paths, intent.at) };
+        let intent = &Intent { moves, ..intent.clone() };
         self.save(&mut updates, |db| {
             rows::set_under_way(db, workspace, None)?;
             // Something that was left out has only come or grown. That is nothing to undo.

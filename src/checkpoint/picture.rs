@@ -44,8 +44,9 @@ pub struct Update {
     /// It may have been so all along: kitty was not looking.
     pub is_news_only_to_us: bool,
     pub inode: i64,
-    /// When the file was made, unless it is known to be in the picture under another name.
     born: Option<SystemTime>,
+    /// A file that is not known to be in the picture under another name.
+    is_stranger: bool,
 }
 
 #[derive(Default)]
@@ -56,18 +57,29 @@ pub struct Updates {
 
 impl Update {
     fn new(name: Name, before: State, after: State) -> Self {
-        Self { change: FileChange { name, before, after }, stamp: 0, is_news_only_to_us: false, inode: 0, born: None }
+        Self {
+            change: FileChange { name, before, after },
+            stamp: 0,
+            is_news_only_to_us: false,
+            inode: 0,
+            born: None,
+            is_stranger: false,
+        }
     }
 
     /// A new file that is older than `start` was moved here from somewhere that is left out. It may be the only
     /// copy, so it does not count as having been absent, and no restore deletes it.
     pub fn change_since(&self, start: Timestamp) -> FileChange {
-        let is_older =
-            self.born.and_then(|born| Timestamp::try_from(born + CLOCK_TICK).ok()).is_some_and(|born| born < start);
         match self.change.before {
-            State::Absent if is_older => FileChange { before: State::Skipped, ..self.change.clone() },
+            State::Absent if self.is_stranger && self.was_born_before(start) => {
+                FileChange { before: State::Skipped, ..self.change.clone() }
+            }
             _ => self.change.clone(),
         }
+    }
+
+    pub fn was_born_before(&self, moment: Timestamp) -> bool {
+        self.born.and_then(|born| Timestamp::try_from(born + CLOCK_TICK).ok()).is_some_and(|born| born < moment)
     }
 
     pub fn is_change(&self) -> bool {
@@ -129,7 +141,8 @@ impl Picture {
             let mut update = Update {
                 is_news_only_to_us: is_unseen_before,
                 inode: stat.inode as i64,
-                born: stat.born.filter(|_| is_stranger),
+                born: stat.born,
+                is_stranger,
                 ..Update::new(name, before, State::Skipped)
             };
             let is_same = row.is_some_and(|row| row.stamp == stat.stamp()) && !reported.contains(&update.change.name);
@@ -149,9 +162,12 @@ impl Picture {
                 (State::Folder { .. }, State::Skipped) => is_folder(),
                 _ => false,
             };
-            updates.paths.extend((before != update.change.after).then_some(update));
+            let is_replaced = row.is_some_and(|row| row.inode != update.inode);
+            updates.paths.extend((is_replaced || before != update.change.after).then_some(update));
         }
-        updates.paths.extend(known.into_iter().map(|(name, row)| Update::new(name, row.state, State::Absent)));
+        let gone =
+            |(name, row): (Name, Known)| Update { inode: row.inode, ..Update::new(name, row.state, State::Absent) };
+        updates.paths.extend(known.into_iter().map(gone));
 
         let is_many = unread.len() >= WORTH_THE_INDEX
             || unread.iter().map(|(_, stat)| stat.size).sum::<u64>() > NEW_BYTES_AT_ONCE;

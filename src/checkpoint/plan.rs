@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::moves::Move;
 use super::state::{FileChange, Name, State, folders_above, name_of, path_of};
 use super::watch::Suspects;
 use super::{Change, Checkpoints, Kind, Turn, merge, rows};
@@ -28,6 +29,8 @@ pub struct Plan {
     pub uncovered: BTreeSet<Name>,
     /// The changes that this reverses whole.
     pub reverses: Vec<ChangeId>,
+    /// Both ends of each are among the writes too.
+    pub(super) moves: Vec<Move>,
     /// The paths that it reverses of the others.
     pub reverses_in_part: Vec<(ChangeId, Name)>,
 }
@@ -51,19 +54,38 @@ impl Checkpoints {
             } else if change.kind != Kind::Checkpoint {
                 plan.reverses_in_part.extend(files.iter().map(|file| (change.id, file.name.clone())));
             }
-            steps.extend(files.into_iter().map(|file| (file, change.kind == Kind::Checkpoint)));
+            steps.extend(files.into_iter().map(|file| (file, change)));
         }
         ensure!(
             !steps.is_empty() || choice.only.is_empty(),
             "that changed no such file, or it is undone already; `kitty changes` lists the paths"
         );
 
-        let present = self.observe(steps.iter().map(|(file, _)| &file.name))?;
-        let now = |name: &[u8]| present.get(name).copied().unwrap_or(State::Absent);
+        for (change, rename) in
+            changes.iter().flat_map(|change| change.moves.iter().map(move |rename| (change, rename)))
+        {
+            let involved: Vec<_> = steps.iter().filter(|(file, _)| rename.involves(file)).collect();
+            let is_only_moved = involved.iter().all(|(file, of)| of.id == change.id && file.before.object().is_none());
+            if !involved.is_empty() && is_only_moved && self.can_make(&rename.reversed()) {
+                steps.retain(|(file, _)| !rename.involves(file));
+                plan.moves.push(rename.reversed());
+            }
+        }
+
+        let ends = plan.moves.iter().flat_map(|rename| [&rename.from, &rename.to]);
+        let names =
+            steps.iter().map(|(file, _)| &file.name[..]).chain(ends.filter_map(|end| folders_above(end).next()));
+        let mut present = self.observe(names)?;
         let mut wanted: BTreeMap<Name, State> = BTreeMap::new();
-        for (file, is_exact) in steps {
+        for Move { from, to } in plan.moves.clone() {
+            present.insert(from.clone(), State::Skipped);
+            wanted.extend([(from, State::Absent), (to, State::Skipped)]);
+        }
+        let now = |name: &[u8]| present.get(name).copied().unwrap_or(State::Absent);
+        for (file, change) in steps {
             let current = wanted.get(&file.name).copied().unwrap_or(now(&file.name));
-            let after = if is_exact || file.after == State::Skipped { current } else { file.after };
+            let after =
+                if change.kind == Kind::Checkpoint || file.after == State::Skipped { current } else { file.after };
             let next = match (file.before, file.after, current) {
                 (State::Folder { .. }, _, State::Skipped) if self.root().join(path_of(&file.name)).is_dir() => continue,
                 // Not even by force: there may be no other copy of what is there now.
@@ -87,9 +109,8 @@ impl Checkpoints {
     }
 
     /// What these paths and their folders are now, with their contents safely stored.
-    fn observe<'a>(&mut self, names: impl Iterator<Item = &'a Name>) -> Result<HashMap<Name, State>> {
-        let with_folders =
-            names.flat_map(|name| folders_above(name).filter(|_| !name.starts_with(b"/")).chain([&name[..]]));
+    fn observe<'a>(&mut self, names: impl Iterator<Item = &'a [u8]>) -> Result<HashMap<Name, State>> {
+        let with_folders = names.flat_map(|name| folders_above(name).filter(|_| !name.starts_with(b"/")).chain([name]));
         let names: Vec<Name> = with_folders.collect::<BTreeSet<_>>().into_iter().map(Name::from).collect();
         self.refresh(&names)?;
         let mut known = HashMap::new();

@@ -10,6 +10,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use git2::{ObjectType, Oid};
 
+use super::moves::Move;
 use super::state::{FileChange, State, name_of, path_of};
 use super::{Checkpoints, Intent, Kind, Plan, Turn, rows};
 use crate::protocol::ChangeId;
@@ -22,17 +23,18 @@ impl Checkpoints {
         if plan.writes.is_empty() {
             return store.write(|db| rows::mark_undone(db, &plan.reverses)).map(|()| None);
         }
-        let intent = Intent { reverses: plan.reverses.clone(), ..self.intent(kind, None, subject) };
+        let intent =
+            Intent { reverses: plan.reverses.clone(), moves: plan.moves.clone(), ..self.intent(kind, None, subject) };
         let id = store.write(|db| {
             let id = rows::add_change(db, workspace, &intent, false)?;
             rows::add_files(db, id, &plan.writes)?;
             rows::mark_taken_back(db, &plan.reverses_in_part, id)?;
             rows::set_under_way(db, workspace, Some(&Intent { journal: Some(id), ..intent.clone() })).map(|()| id)
         })?;
-        self.settle(id, &plan.writes, &plan.reverses)?.map(|()| Some(id))
+        self.settle(id, &plan.writes, &intent)?.map(|()| Some(id))
     }
 
-    pub(super) fn resume_restore(&mut self, id: ChangeId, reverses: &[ChangeId]) -> Result<()> {
+    pub(super) fn resume_restore(&mut self, id: ChangeId, intent: &Intent) -> Result<()> {
         let mut writes = self.files(id)?;
         let mut folders: Vec<_> = writes
             .iter()
@@ -45,13 +47,19 @@ impl Checkpoints {
             self.object_at(&write.name)
                 .is_none_or(|found| [write.before.object(), write.after.object()].contains(&Some(found)))
         });
-        self.settle(id, &writes, reverses).map(drop)
+        self.settle(id, &writes, intent).map(drop)
     }
 
     /// The inner error is why it was rolled back.
-    fn settle(&mut self, id: ChangeId, writes: &[FileChange], reverses: &[ChangeId]) -> Result<Result<()>> {
-        let outcome = self.write_all(writes).map_err(|error| {
-            match self.write_all(&writes.iter().map(FileChange::reversed).collect::<Vec<_>>()) {
+    fn settle(
+        &mut self,
+        id: ChangeId,
+        writes: &[FileChange],
+        Intent { moves, reverses, .. }: &Intent,
+    ) -> Result<Result<()>> {
+        let outcome = self.write_all(moves, writes).map_err(|error| {
+            let moves: Vec<_> = moves.iter().map(Move::reversed).collect();
+            match self.write_all(&moves, &writes.iter().map(FileChange::reversed).collect::<Vec<_>>()) {
                 Ok(()) => (error.context("nothing was changed"), true),
                 Err(_) => (
                     error.context(format!(
@@ -61,7 +69,8 @@ impl Checkpoints {
                 ),
             }
         });
-        self.refresh(&writes.iter().map(|write| write.name.clone()).collect::<Vec<_>>())?;
+        let written = writes.iter().filter(|write| !moves.iter().any(|rename| rename.involves(write)));
+        self.refresh(&written.map(|write| write.name.clone()).collect::<Vec<_>>())?;
         self.picture.store.write(|db| {
             rows::set_under_way(db, self.picture.workspace, None)?;
             match outcome {
@@ -73,7 +82,8 @@ impl Checkpoints {
     }
 
     /// Can be repeated: a path that is already as it should be is passed over.
-    fn write_all(&self, writes: &[FileChange]) -> Result<()> {
+    fn write_all(&self, moves: &[Move], writes: &[FileChange]) -> Result<()> {
+        moves.iter().try_for_each(|rename| self.make(rename))?;
         let each = |writes: &mut dyn Iterator<Item = &FileChange>, act: &dyn Fn(&Path, &FileChange) -> Result<()>| {
             for write in writes {
                 let path = self.root().join(path_of(&write.name));
@@ -102,7 +112,8 @@ impl Checkpoints {
             State::Folder { .. } => found.is_dir(),
             State::File { .. } => found.is_file(),
             State::Link { target } => found.is_symlink() && self.object_at(&write.name) == Some(target),
-            State::Absent => false,
+            // It was to be moved, and could not be.
+            State::Absent => write.before == State::Skipped,
             State::Skipped => true,
         };
         if stays {

@@ -100,9 +100,9 @@ pub fn set_size(db: &Connection, workspace: WorkspaceId, bytes: u64) -> Result<(
 
 /// Returns the new change's id.
 pub fn add_change(db: &Connection, workspace: WorkspaceId, intent: &Intent, uncertain: bool) -> Result<ChangeId> {
-    let Intent { kind, session, subject, head, reverses, .. } = intent;
-    let sql = "INSERT INTO changes (workspace, session, at, kind, subject, head, uncertain, reverses)
-               VALUES (?, (SELECT number FROM sessions WHERE id = ?), ?, ?, ?, ?, ?, ?)";
+    let Intent { kind, session, subject, head, reverses, moves, .. } = intent;
+    let sql = "INSERT INTO changes (workspace, session, at, kind, subject, head, uncertain, reverses, moves)
+               VALUES (?, (SELECT number FROM sessions WHERE id = ?), ?, ?, ?, ?, ?, ?, ?)";
     let (session, at) = (session.as_ref().map(|id| &id.0), intent.at.as_microsecond());
     db.prepare_cached(sql)?.execute(params![
         workspace.0,
@@ -112,7 +112,8 @@ pub fn add_change(db: &Connection, workspace: WorkspaceId, intent: &Intent, unce
         subject,
         head,
         uncertain,
-        serde_json::to_string(reverses)?
+        serde_json::to_string(reverses)?,
+        serde_json::to_string(moves)?
     ])?;
     Ok(ChangeId(db.last_insert_rowid()))
 }
@@ -143,7 +144,7 @@ pub fn mark_taken_back(db: &Connection, paths: &[(ChangeId, Name)], by: ChangeId
 /// Newest first.
 pub fn changes(db: &Connection, workspace: WorkspaceId) -> Result<Vec<Change>> {
     let mut query = db.prepare(
-        "SELECT c.id, s.id, at, kind, subject, head, uncertain, undone FROM changes c
+        "SELECT c.id, s.id, at, kind, subject, head, uncertain, undone, moves FROM changes c
          LEFT JOIN sessions s ON s.number = session WHERE c.workspace = ? ORDER BY c.id DESC",
     )?;
     let change = |row: &Row| {
@@ -156,6 +157,7 @@ pub fn changes(db: &Connection, workspace: WorkspaceId) -> Result<Vec<Change>> {
             head: row.get(5)?,
             uncertain: row.get(6)?,
             undone: row.get(7)?,
+            moves: serde_json::from_str(row.get_ref(8)?.as_str()?).unwrap_or_default(),
         })
     };
     Ok(query.query_map([workspace.0], change)?.collect::<Result<_, _>>()?)

@@ -106,9 +106,30 @@ fn undo_never_deletes_what_may_be_the_only_copy() {
                  truncate -s 10M big.db; truncate -s 40M src/model; sleep 0.05");
         desk.kitty(&["checkpoint", "save", "start"]).ok();
         desk.results_of([bash(command)]);
-        for restore in [&["undo", "--force", "--yes"][..], &["checkpoint", "restore", "start"]] {
-            assert_has(desk.kitty(restore).ok().out, survivor);
-            assert!(desk.path(survivor).exists() && desk.path("src/a").exists(), "{command}, then {restore:?}");
+        let restore =
+            if survivor == "src/rows" { &["undo", "--force"][..] } else { &["checkpoint", "restore", "start"] };
+        assert_has(desk.kitty(restore).ok().out, survivor);
+        assert!(desk.path(survivor).exists() && desk.path("src/a").exists(), "{command}");
+    }
+}
+
+#[test]
+fn a_rename_of_what_is_left_out_is_undone_by_renaming_it_back() {
+    for command in
+        ["mv data dataset", "mkdir -p old/er; mv big.db old/er/big.bak", "mv nested lib", "mv data nested/data"]
+    {
+        let desk = Desk::new();
+        desk.sh(
+            "git init -q nested; mkdir data; printf 'data/\\n*.db\\n' > .gitignore; echo 1 | tee data/rows nested/a
+                 truncate -s 9M big.db; sleep 0.05",
+        );
+        let listing = || desk.sh("find . -path ./.git -prune -o -printf '%p %m %y\\n' | sort");
+        let before = listing();
+        desk.run(&Model::playing([bash(command)]), &["--mode", "full", "do the task"]).ok();
+        let after = listing();
+        for (step, wanted) in [("undo", &before), ("redo", &after), ("undo", &before)] {
+            assert_lacks(desk.kitty(&[step]).ok().out, "Not restored");
+            assert_eq!(&listing(), wanted, "{step} of {command}");
         }
     }
 }
