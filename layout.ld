@@ -4,6 +4,11 @@
  * Left to the linker, the little that the keeper runs is strewn over half of the binary. Whatever is not named here
  * stays in .text, and a pattern that matches nothing does no harm. */
 SECTIONS {
+  /* Run by every process. The first pattern that a function fits decides its place. */
+  .text.entry : {
+    *(.text.*kitty*cli*4main* .text.*kitty*config*secrets* .text.*kitty*job* .text.*kitty*sandbox* .text.*MutexGuard*)
+    *(.text.startup* .text.do_library_init .text.*OPENSSL_cpu*)
+  }
   /* Run by every task, and never by the keeper. */
   .text.agent : {
     *liblibsqlite3_sys*:*(.text .text.*)
@@ -15,12 +20,12 @@ SECTIONS {
     *(.text.*kitty*commands* .text.*regex* .text.*aho_corasick* .text.*globset*)
     *liblibgit2_sys*:*(.text .text.*)
   }
-  /* Run only for the workbench, TLS, images, completions and crash reports. */
+  /* Run only for the workbench, TLS, images and completions. */
   .text.occasional : {
     *(.text.*kitty*tui* .text.*ratatui* .text.*crossterm* .text.*kasuari* .text.*textwrap*)
     *(.text.*rustls* .text.*webpki* .text.*aws_lc* .text._ZN2h2* .text.*h2..*)
     *libaws_lc_sys*:*(.text .text.*)
-    *(.text.*zune* .text.*image* .text.*png* .text.*gif* .text.*fdeflate* .text.*weezl* .text.*miniz*)
-    *(.text.*clap_complete* .text.*toml_edit* .text.*gimli* .text.*addr2line* .text.*demangle*)
+    *(.text.*zune* .text.*image* .text.*png* .text.*gif* .text.*fdeflate* .text.*weezl*)
+    *(.text.*clap_complete* .text.*toml_edit*)
   }
-} INSERT AFTER .text;
+} INSERT AFTER .plt;
