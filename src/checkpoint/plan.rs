@@ -101,7 +101,14 @@ impl Checkpoints {
             }
         }
         self.fit_folders(&mut wanted, &now, &mut plan.conflicts);
-        for (name, after) in wanted.into_iter().filter(|(name, after)| now(name) != *after) {
+        wanted.retain(|name, after| now(name) != *after);
+        // A read-only folder joins the writes unchanged, so that it is opened for them and closed again.
+        let is_closed = |folder: &&[u8]| matches!(now(folder), State::Folder { mode } if mode & 0o200 == 0);
+        let parents = wanted.keys().filter_map(|name| folders_above(name).next());
+        for folder in parents.filter(is_closed).map(Name::from).collect::<Vec<_>>() {
+            wanted.entry(folder).or_insert_with_key(|folder| now(folder));
+        }
+        for (name, after) in wanted {
             ensure!(after.object().is_none_or(|id| self.picture.objects.has(id)), self.missing(&name));
             plan.writes.push(FileChange { before: now(&name), name, after });
         }

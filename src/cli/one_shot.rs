@@ -94,6 +94,7 @@ impl Progress {
     fn show(&mut self, event: &Event) {
         match event {
             Event::Entry(record) => self.show_entry(&record.entry),
+            Event::Waiting { reason } => tell(reason),
             Event::CallStarted { call } => self.show_call(call),
             Event::Retrying { reason, wait_millis, .. } => {
                 tell(&format!("{reason}; retrying in {:.1} s", *wait_millis as f64 / 1000.0));

@@ -59,6 +59,10 @@ pub enum Event {
         attempt: u32,
         wait_millis: u64,
     },
+    /// A call cannot start yet.
+    Waiting {
+        reason: String,
+    },
     CallStarted {
         call: CallId,
     },

@@ -90,7 +90,7 @@ impl Runtime {
         let (person, asks) = mpsc::channel(16);
         let gate = Gate::new(&config, self.store.clone(), Some(id.clone()), &config.paths.session(&id))?;
         let scope = Arc::new(Scope {
-            protector: Protector::new(self.checkpoints(&config, &gate.policy.places)?),
+            protector: Protector::new(self.checkpoints(&config, &gate.policy.places)?, events.clone()),
             session: id.clone(),
             paths: config.paths.clone(),
             secrets: config.secrets.clone(),

@@ -5,20 +5,25 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use crate::checkpoint::{Authorship, Checkpoints, OpenStep, Turn, path_of};
-use crate::protocol::{ChangeId, SessionId};
+use crate::protocol::{ChangeId, Event, SessionId};
 
 const TURN_CHECK: Duration = Duration::from_millis(10);
+const SILENT_CHECKS: u64 = 50;
 const GAPS_NAMED: usize = 5;
 
 /// Checkpoints for use from an actor. The work is on another thread, since a step can change any number of files.
-pub struct Protector(Arc<Mutex<Checkpoints>>);
+pub struct Protector {
+    checkpoints: Arc<Mutex<Checkpoints>>,
+    events: broadcast::Sender<Event>,
+}
 
 impl Protector {
-    pub fn new(checkpoints: Checkpoints) -> Self {
-        Self(Arc::new(Mutex::new(checkpoints.watched())))
+    pub fn new(checkpoints: Checkpoints, events: broadcast::Sender<Event>) -> Self {
+        Self { checkpoints: Arc::new(Mutex::new(checkpoints.watched())), events }
     }
 
     /// Brings the picture up to date, unless someone else is at work here.
@@ -59,7 +64,7 @@ impl Protector {
     /// Records what anything left running has done since the last step.
     pub async fn close(&self) -> Result<()> {
         // If it is busy, that is with the first picture, so there has been no step.
-        let expects_company = self.0.try_lock().is_ok_and(|checkpoints| checkpoints.expects_company());
+        let expects_company = self.checkpoints.try_lock().is_ok_and(|checkpoints| checkpoints.expects_company());
         if expects_company { self.catch_up().await } else { Ok(()) }
     }
 
@@ -77,7 +82,13 @@ impl Protector {
         cancel: &CancellationToken,
         work: impl Fn(&mut Checkpoints, Turn) -> Result<T> + Clone + Send + 'static,
     ) -> Result<Option<T>> {
+        let mut checks = 0;
         loop {
+            checks += 1;
+            if checks == SILENT_CHECKS {
+                let reason = "Waiting for another kitty to finish its step in this workspace.".into();
+                self.events.send(Event::Waiting { reason }).ok();
+            }
             let work = work.clone();
             let done = self
                 .with(move |checkpoints| checkpoints.try_turn()?.map(|turn| work(checkpoints, turn)).transpose())
@@ -92,7 +103,7 @@ impl Protector {
         &self,
         work: impl FnOnce(&mut Checkpoints) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let checkpoints = self.0.clone();
+        let checkpoints = self.checkpoints.clone();
         let done =
             tokio::task::spawn_blocking(move || work(&mut checkpoints.lock().unwrap_or_else(PoisonError::into_inner)));
         done.await.context("taking a checkpoint crashed")?

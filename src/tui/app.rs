@@ -55,6 +55,7 @@ impl App {
                 self.chat.discard_progress();
                 self.chat.notice(&format!("{reason}; retrying in {} s", wait_millis.div_ceil(1000)));
             }
+            Event::Waiting { reason } => self.chat.notice(&reason),
             Event::CallStarted { call } => self.chat.running(&call, ""),
             Event::CallOutput { call, tail } => self.chat.running(&call, &tail),
             Event::Returned { texts } => {

@@ -306,3 +306,33 @@ fn a_copy_of_a_secret_file_and_a_call_that_names_one_are_withheld_too() {
     }
     assert_has(desk.kitty(&["sessions", "export"]).ok().out, "echo process.env");
 }
+
+#[test]
+fn sessions_in_one_workspace_take_turns_and_say_when_they_wait() {
+    let desk = project();
+    let holder = Model::playing([bash("touch first local; while [ -e local ]; do sleep 0.01; done")]);
+    let mut first = desk.spawn(&holder, &["do the task"]);
+    until("the first command runs", || desk.path("local").exists());
+    let model = Model::playing([bash("touch second"), say("Made it.")]);
+    let mut terminal = Terminal::workbench(&desk, &model, &[]);
+    terminal.submit("make it");
+    terminal.wait_for("Waiting for another kitty");
+    desk.sh("rm local");
+    terminal.wait_for("Made it.");
+    assert!(first.wait().unwrap().success());
+    let listed = desk.kitty(&["changes", "--json"]).json();
+    assert_eq!([&listed[0]["paths"], &listed[1]["paths"]], [&json!(["second"]), &json!(["first"])]);
+}
+
+#[test]
+fn a_read_only_folder_is_opened_for_an_undo_and_closed_again() {
+    let desk = project();
+    desk.sh("chmod 555 src/deep");
+    let before = desk.tree();
+    desk.results_of([bash("chmod u+w src/deep; touch src/deep/c; chmod u-w src/deep")]);
+    // Without these, root is bound by modes like anyone else.
+    let as_anyone = "if [ $UID = 0 ]; then set -- setpriv --bounding-set -dac_override,-dac_read_search; fi";
+    desk.sh(&format!("{as_anyone}; \"$@\" {} undo", env!("CARGO_BIN_EXE_kitty")));
+    assert_eq!(desk.tree(), before);
+    desk.sh("chmod 755 src/deep");
+}
