@@ -66,10 +66,8 @@ impl Planner {
             .chain(places.home.clone())
             .chain(std::env::current_exe())
             .chain(["/run/current-system".into()]);
-        let is_replaced = |path: &PathBuf| {
-            ["/tmp", "/var/tmp", "/run"].iter().any(|root| path.starts_with(root) && path != Path::new(root))
-        };
-        let shown = shown.filter(is_replaced).filter(|path| places.zone(path) != policy::Zone::Secret).collect();
+        let shown =
+            shown.filter(|path| is_replaced(path)).filter(|path| places.zone(path) != policy::Zone::Secret).collect();
         Ok(Self { facts, caches, shown })
     }
 
@@ -125,6 +123,10 @@ impl Planner {
                 | Grant::Command(_) => {}
             }
         }
+        // Showing a path must not take away the right to write it, as when the workspace's `bin` is on the `PATH`.
+        let writable: Vec<_> =
+            areas.iter().filter(|area| area.1 == Access::Writable).map(|area| area.0.clone()).collect();
+        areas.retain(|Area(path, access)| *access != Access::Shown || !writable.contains(path));
         areas.sort_by_key(|Area(path, _)| path.components().count());
         (profile.walls.areas, profile.walls.temporary) = (areas, places.temporary.clone());
         profile
@@ -183,7 +185,7 @@ impl Planner {
                 .then(|| layout.worktrees())
                 .into_iter()
                 .flatten()
-                .filter(|path| path.starts_with("/tmp") && *path != places.workspace),
+                .filter(|path| is_replaced(path) && *path != places.workspace),
             Access::Shown,
         ));
         if access < GitAccess::Settings {
@@ -229,4 +231,9 @@ fn create_if_missing(path: &Path, as_file: bool) {
     if path.symlink_metadata().is_err() {
         if as_file { std::fs::File::create_new(path).map(drop) } else { std::fs::create_dir_all(path) }.ok();
     }
+}
+
+/// Whether it is inside a folder of which the sandbox has its own.
+fn is_replaced(path: &Path) -> bool {
+    ["/tmp", "/var/tmp", "/run"].iter().any(|root| path.starts_with(root) && path != Path::new(root))
 }

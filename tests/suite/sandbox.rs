@@ -244,6 +244,15 @@ fn started_in_the_home_folder_it_still_protects_what_is_there() {
 }
 
 #[test]
+fn a_workspace_in_a_temporary_folder_is_writable_though_its_bin_is_on_the_path() {
+    for folder in ["/tmp", "/var/tmp"] {
+        let mut desk = Desk::under(folder);
+        desk.set("PATH", format!("{}/bin:{}", desk.repo.display(), desk.env["PATH"]));
+        assert_eq!(desk.results_of([python("open('plain', 'a')")]), ["did it\n"]);
+    }
+}
+
+#[test]
 fn read_only_mode_holds_in_the_shell() {
     for back_end in BACK_ENDS {
         let desk = planted(back_end).with("KITTY_MODE", "read-only");
