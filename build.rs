@@ -1,4 +1,4 @@
-//! Links release builds with `layout.ld`, which takes about 4 MB off kitty's memory.
+//! Links release builds with `layout.ld`, which saves memory.
 
 use std::env;
 
