@@ -103,7 +103,10 @@ impl Checkpoints {
             Sides::Text(old, new) if !is_template(path_of(&diff.name)) => [id(old), id(new)],
             _ => [None; 2],
         };
-        let shown = diffs.iter().flat_map(ids).flatten().collect();
+        let shown: HashSet<_> = diffs.iter().flat_map(ids).flatten().collect();
+        if shown.is_empty() {
+            return Ok(diffs);
+        }
         let names = self.picture.store.read(|db| rows::names_of(db, self.picture.workspace, &shown))?;
         let secret: HashSet<_> =
             names.into_iter().filter(|(_, name)| is_secret_name(path_of(name))).map(|(id, _)| id).collect();

@@ -21,7 +21,7 @@ mod walk;
 mod watch;
 
 use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -33,12 +33,13 @@ use objects::Objects;
 use picture::{Picture, Updates};
 pub use plan::{Choice, Plan};
 use serde::{Deserialize, Serialize};
-pub use state::{FileChange, Name, State, name_of, path_of};
+pub use state::{FileChange, Name, State, is_chosen, name_of, path_of};
 use walk::Walker;
 use watch::{Suspects, Watcher};
 
 use crate::config::{Config, Key};
 use crate::git::Layout;
+use crate::policy::Places;
 use crate::protocol::{ChangeId, SessionId};
 use crate::store::Store;
 use crate::store::workspaces::WorkspaceId;
@@ -140,11 +141,10 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    /// Touches nothing yet. `secret` folders are never looked into.
-    pub fn new(config: &Config, store: Store, workspace: WorkspaceId, secret: &[PathBuf]) -> Self {
-        let (paths, home) = (&config.paths, std::env::home_dir().and_then(|home| home.canonicalize().ok()));
-        let closed =
-            secret.iter().chain([&paths.home]).filter(|path| path.starts_with(&paths.workspace)).cloned().collect();
+    /// Touches nothing yet. Secret folders are never looked into.
+    pub fn new(config: &Config, store: Store, workspace: WorkspaceId, places: &Places) -> Self {
+        let (paths, home) = (&config.paths, places.home.clone());
+        let closed = places.secret.iter().filter(|path| path.starts_with(&paths.workspace)).cloned().collect();
         let walker = Walker { root: paths.workspace.clone(), closed, home, watcher: None };
         let objects = Objects::at(paths.checkpoints().join(workspace.0.to_string()));
         let quota = config.value(Key::CheckpointQuota).unwrap_or(USUAL_QUOTA_MB) << 20;

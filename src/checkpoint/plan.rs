@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
+use git2::Oid;
 
 use super::moves::Move;
-use super::state::{FileChange, Name, State, folders_above, name_of, path_of};
+use super::state::{FileChange, Name, State, folders_above, is_chosen, name_of, path_of};
 use super::watch::Suspects;
 use super::{Change, Checkpoints, Kind, Turn, merge, rows};
 use crate::protocol::ChangeId;
@@ -41,10 +42,9 @@ impl Checkpoints {
         let (mut plan, mut steps) = (Plan::default(), Vec::new());
         for change in changes {
             let all = self.files_left(change.id)?;
-            let is_chosen = |file: &&FileChange| {
-                choice.only.is_empty() || choice.only.iter().any(|name| path_of(&file.name).starts_with(path_of(name)))
-            };
-            let mut files: Vec<_> = all.iter().filter(is_chosen).cloned().collect();
+
+            let mut files: Vec<_> =
+                all.iter().filter(|file| is_chosen(path_of(&file.name), &choice.only)).cloned().collect();
             let is_file = |file: &&FileChange| !file.before.is_folder() && !file.after.is_folder();
             if let Some(number) = choice.hunk {
                 files = vec![self.one_hunk(files.iter().filter(is_file).collect(), number)?];
@@ -151,7 +151,7 @@ impl Checkpoints {
                     _ if now == new => Some(old),
                     _ if now == old || old == new => Some(now),
                     _ => {
-                        let get = |id| self.picture.objects.get(id).with_context(|| self.missing(&file.name));
+                        let get = |id| self.saved(&file.name, id);
                         merge::merge(&get(new)?, &get(now)?, &get(old)?)?
                             .map(|merged| self.picture.objects.put(&merged))
                             .transpose()?
@@ -169,7 +169,7 @@ impl Checkpoints {
             ensure!(number == 1, "that file was made or deleted whole, so it has only hunk 1");
             return Ok(file.clone());
         };
-        let get = |id| self.picture.objects.get(id).with_context(|| self.missing(&file.name));
+        let get = |id| self.saved(&file.name, id);
         let without = merge::without_hunk(&get(old)?, &get(new)?, number)?;
         let without =
             without.with_context(|| format!("there is no hunk {number}; `kitty diff --change ID` numbers them"))?;
@@ -216,7 +216,11 @@ impl Checkpoints {
         }
     }
 
-    pub(super) fn missing(&self, name: &[u8]) -> String {
+    pub(super) fn saved(&self, name: &[u8], id: Oid) -> Result<Vec<u8>> {
+        self.picture.objects.get(id).with_context(|| self.missing(name))
+    }
+
+    fn missing(&self, name: &[u8]) -> String {
         let (name, store) = (path_of(name).display(), self.picture.objects.folder.display());
         format!(
             "the saved copy of {name} is missing from {store}, so nothing was changed; --file can undo the other paths"

@@ -130,7 +130,7 @@ impl Checkpoints {
     }
 
     fn create(&self, path: &Path, write: &FileChange) -> Result<()> {
-        let get = |id| self.picture.objects.get(id).with_context(|| self.missing(&write.name));
+        let get = |id| self.saved(&write.name, id);
         match write.after {
             State::Folder { .. } if !is_folder(path) => fs::create_dir(path)?,
             State::Link { target } if !path.is_symlink() => symlink(OsStr::from_bytes(&get(target)?), path)?,

@@ -24,6 +24,11 @@ pub fn name_of(path: &Path) -> Name {
     path.as_os_str().as_bytes().into()
 }
 
+/// Whether `path` is one of `only`, or is under one. Naming none chooses every path.
+pub fn is_chosen(path: &Path, only: &[Name]) -> bool {
+    only.is_empty() || only.iter().any(|name| path.starts_with(path_of(name)))
+}
+
 /// The folders that contain `name`, nearest first, without the root.
 pub fn folders_above(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     memchr::memrchr_iter(b'/', name).filter(|end| *end > 0).map(|end| &name[..end])

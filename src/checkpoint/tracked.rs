@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use git2::{Index, IndexTime, Oid, Repository};
 
 use super::state::{Name, Stat, path_of};
+use crate::git;
 use crate::util::fs;
 
 /// Attributes under which a file's bytes need not be its blob's.
@@ -37,8 +38,7 @@ impl Tracked {
             fs::read_text(&file)
                 .map_or(true, |text| text.is_some_and(|text| CONVERSIONS.iter().any(|word| text.contains(word))))
         };
-        let converts = config.get_string("core.autocrlf").is_ok_and(|value| value != "false")
-            || listed.chain(others.into_iter().flatten()).any(mentions_one);
+        let converts = git::has_autocrlf(&config) || listed.chain(others.into_iter().flatten()).any(mentions_one);
         Some(Self { written, objects: repository.commondir().join("objects"), converts, index })
     }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 use wildmatch::WildMatch;
 
 use super::state::{Name, folders_above, name_of, path_of};
+use super::walk::CACHE_MARKS;
 use super::{Checkpoints, rows};
 
 /// Folders that a build or an install makes again, so that deleting them loses nothing.
@@ -108,7 +109,7 @@ impl Checkpoints {
         CACHES.contains(&&*last)
             || last.ends_with(".egg-info")
             || last.starts_with("cmake-build-")
-            || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists())
+            || CACHE_MARKS.iter().any(|mark| path.join(mark).exists())
             || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
     }
 }

@@ -15,7 +15,7 @@ const MOST_PATHS: usize = 600_000;
 /// A home folder is no project, and is seldom meant to be one.
 const MOST_PATHS_AT_HOME: usize = 5_000;
 /// A folder with one of these in it can be made again, whether or not anything says to ignore it.
-const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+pub const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
 pub struct Walker {
     pub root: PathBuf,

@@ -4,7 +4,7 @@ mod audit;
 mod config;
 mod doctor;
 mod harden;
-pub mod history;
+mod history;
 mod init;
 mod login;
 mod policy;

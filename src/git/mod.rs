@@ -11,6 +11,10 @@ pub use layout::Layout;
 /// A file's mode and blob in a commit.
 pub type Committed = (u32, git2::Oid);
 
+pub fn has_autocrlf(config: &git2::Config) -> bool {
+    config.get_string("core.autocrlf").is_ok_and(|value| value != "false")
+}
+
 pub struct Repo(Repository);
 
 impl Repo {
@@ -82,9 +86,7 @@ impl Repo {
                 !matches!(git2::AttrValue::from_string(value), git2::AttrValue::Unspecified | git2::AttrValue::False)
             })
         };
-        let automatic = || {
-            self.0.config().and_then(|config| config.get_string("core.autocrlf")).is_ok_and(|value| value != "false")
-        };
+        let automatic = || self.0.config().is_ok_and(|config| has_autocrlf(&config));
         match str::from_utf8(&contents) {
             Ok(text) if text.contains("\r\n") && (is_set("text") || is_set("eol") || automatic()) => {
                 text.replace("\r\n", "\n").into()

@@ -43,7 +43,7 @@ impl Runtime {
 
     pub(super) fn checkpoints(&self, config: &Config, places: &Places) -> Result<Checkpoints> {
         let workspace = self.store.write(|db| workspace::register(db, &config.paths.workspace))?;
-        let mut checkpoints = Checkpoints::new(config, self.store.clone(), workspace, &places.secret);
+        let mut checkpoints = Checkpoints::new(config, self.store.clone(), workspace, places);
         // If this fails, so does the next step or undo, which says why.
         checkpoints.recover().ok();
         Ok(checkpoints)

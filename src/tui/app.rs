@@ -59,8 +59,7 @@ impl App {
             Event::CallStarted { call } => self.chat.running(&call, ""),
             Event::CallOutput { call, tail } => self.chat.running(&call, &tail),
             Event::Returned { texts } => {
-                let draft = Some(self.prompt.text()).filter(|draft| !draft.is_empty());
-                self.prompt.clear();
+                let draft = Some(self.prompt.take()).filter(|draft| !draft.is_empty());
                 self.prompt.insert(&texts.into_iter().chain(draft).collect::<Vec<_>>().join("\n"));
             }
             Event::Fault { message } => self.chat.error(&message),

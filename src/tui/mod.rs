@@ -21,7 +21,7 @@ use tokio::time::Instant;
 
 use crate::config::Flags;
 use crate::protocol::Seq;
-use crate::runtime::{Attendance, Session, StopSignals};
+use crate::runtime::{Attendance, Session, StopSignals, Subscription};
 
 /// Streamed text is drawn at most this often. Keys are drawn at once.
 const FRAME: Duration = Duration::from_millis(33);
@@ -44,7 +44,7 @@ async fn work(session: &mut Session, flags: Flags) -> Result<(ExitCode, bool)> {
     let config = &session.runtime.config.clone();
     let (mut stops, mut suspends) = (StopSignals::listen()?, signal(SignalKind::from_raw(libc::SIGTSTP))?);
     let mut screen = Screen::open(&config.paths.crashes())?;
-    let mut events = session.subscribe(Seq((session.opened_at.0 - REPLAYED_ENTRIES).max(0)));
+    let mut events = follow(session);
     let (mut app, mut inputs, mut commands) = (App::default(), EventStream::new(), FuturesUnordered::new());
     while let Some(event) = events.next().now_or_never() {
         app.apply(event);
@@ -83,8 +83,7 @@ async fn work(session: &mut Session, flags: Flags) -> Result<(ExitCode, bool)> {
                     let copy = runtime.fork(session.id(), before).and_then(|id| runtime.session(Some(&id.0)));
                     match copy.and_then(|copy| runtime.resume(&copy, &flags, Attendance::Attended)) {
                         Ok(copy) => {
-                            (app, events) =
-                                (App::default(), copy.subscribe(Seq((copy.opened_at.0 - REPLAYED_ENTRIES).max(0))));
+                            (app, events) = (App::default(), follow(&copy));
                             std::mem::replace(session, copy).close().await;
                         }
                         Err(error) => app.show_output(Err(error)),
@@ -96,4 +95,8 @@ async fn work(session: &mut Session, flags: Flags) -> Result<(ExitCode, bool)> {
             }
         }
     }
+}
+
+fn follow(session: &Session) -> Subscription {
+    session.subscribe(Seq((session.opened_at.0 - REPLAYED_ENTRIES).max(0)))
 }

@@ -5,8 +5,8 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Invocation, find, name_for, show};
-use crate::checkpoint::{FileDiff, Name, Sides, path_of};
+use super::{Invocation, find, name_for, show, turn_of};
+use crate::checkpoint::{FileDiff, Name, Sides, is_chosen};
 use crate::config;
 use crate::git::diff;
 use crate::policy::Zone;
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+enum Scope {
     Head,
     Session,
     Turn(Option<ChangeId>),
@@ -41,12 +41,11 @@ pub enum Scope {
 }
 
 /// With secret files withheld. `session` defaults to the workspace's latest.
-pub fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Name]) -> Result<Vec<FileDiff>> {
+fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Name]) -> Result<Vec<FileDiff>> {
     let history = runtime.history()?;
     let (checkpoints, changes) = (&history.checkpoints, history.checkpoints.changes()?);
     let wanted = |path: &Path| {
-        let is_wanted = only.is_empty() || only.iter().any(|name| path.starts_with(path_of(name)));
-        is_wanted.then(|| history.places.zone(&checkpoints.root().join(path)) == Zone::Secret)
+        is_chosen(path, only).then(|| history.places.zone(&checkpoints.root().join(path)) == Zone::Secret)
     };
     match scope {
         Scope::Head => checkpoints.diff_from_head(&wanted)?.context("this is not a Git repository; try --session"),
@@ -57,10 +56,7 @@ pub fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Nam
         ),
         Scope::Turn(within) => {
             let within = within.map(|id| find(&changes, id)).transpose()?;
-            let session = runtime.session(
-                within.as_ref().and_then(|change| change.session.as_ref()).map(|id| id.0.as_str()).or(session),
-            )?;
-            let span = runtime.turn_around(&session.id, within.map(|change| change.at))?;
+            let (session, span) = turn_of(runtime, within.as_ref(), session)?;
             checkpoints.diff_since(&runtime.steps_of(&session, &span, &changes)?, &wanted)
         }
     }

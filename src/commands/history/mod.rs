@@ -5,18 +5,19 @@ mod diff;
 mod rewind;
 mod undo;
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-pub use diff::{Scope, diffs};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Invocation, table, transcript};
 use crate::checkpoint::{self as checkpoints, Change, FileChange, Kind, Name, State, path_of};
 use crate::config;
 use crate::protocol::ChangeId;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, Stored};
 use crate::util::text;
 
 #[derive(Debug, Subcommand)]
@@ -147,4 +148,12 @@ fn name_for(path: &Path, call: &Invocation) -> Name {
 fn find(changes: &[Change], id: ChangeId) -> Result<Change> {
     let found = changes.iter().find(|change| change.id == id && change.kind != Kind::Checkpoint).cloned();
     found.with_context(|| format!("there is no change {id} in this workspace; `kitty changes` lists them"))
+}
+
+/// The session and the span of the turn that made `change`, or else of the latest turn of `session`.
+fn turn_of(runtime: &Runtime, change: Option<&Change>, session: Option<&str>) -> Result<(Stored, Range<Timestamp>)> {
+    let own = change.and_then(|change| change.session.as_ref()).map(|id| id.0.as_str());
+    let session = runtime.session(own.or(session))?;
+    let span = runtime.turn_around(&session.id, change.map(|change| change.at))?;
+    Ok((session, span))
 }

@@ -5,8 +5,8 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Invocation, describe, find, name_for, notable, show, some_of};
-use crate::checkpoint::{Change, Choice, Kind, Name, Plan};
+use super::{Invocation, describe, find, name_for, notable, show, some_of, turn_of};
+use crate::checkpoint::{Change, Choice, Kind, Name, Plan, is_chosen, path_of};
 use crate::commands::Input;
 use crate::protocol::ChangeId;
 use crate::runtime::{History, Runtime, Stored};
@@ -47,9 +47,7 @@ pub fn undo(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()>
     let named = args.id.map(|id| find(&changes, id)).transpose()?;
     let mut chosen = match named {
         _ if args.turn => {
-            let own = named.as_ref().and_then(|change| change.session.as_ref()).map(|id| id.0.as_str());
-            let session = runtime.session(own.or(call.session()))?;
-            let span = runtime.turn_around(&session.id, named.as_ref().map(|change| change.at))?;
+            let (session, span) = turn_of(runtime, named.as_ref(), call.session())?;
             ensure_nothing_dropped(runtime, &session, &span, &changes, &args.manner)?;
             runtime.steps_of(&session, &span, &changes)?
         }
@@ -60,13 +58,11 @@ pub fn undo(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()>
         None => {
             let only: Vec<_> = args.manner.file.iter().map(|path| name_for(path, call)).collect();
             let touches = |change: &Change| {
-                let is_named =
-                    |name: &Name| only.iter().any(|only| super::path_of(name).starts_with(super::path_of(only)));
                 only.is_empty()
                     || history
                         .checkpoints
                         .files_left(change.id)
-                        .is_ok_and(|files| files.iter().any(|file| is_named(&file.name)))
+                        .is_ok_and(|files| files.iter().any(|file| is_chosen(path_of(&file.name), &only)))
             };
             let newest = changes
                 .iter()
