@@ -22,7 +22,9 @@ SECTIONS {
   }
   /* Run only for the workbench, TLS, images and completions. */
   .text.occasional : {
-    *(.text.*kitty*tui* .text.*ratatui* .text.*crossterm* .text.*kasuari* .text.*textwrap*)
+    *(.text.*kitty*tui* .text.*ratatui* .text.*termina* .text.*pulldown_cmark* .text.*notify* .text.*nucleo* .text.*similar*)
+    *(.text.*syntect* .text.*two_face* .text.*bincode* .text.*onig*)
+    *libonig_sys*:*(.text .text.*)
     *(.text.*rustls* .text.*webpki* .text.*aws_lc* .text._ZN2h2* .text.*h2..*)
     *libaws_lc_sys*:*(.text .text.*)
     *(.text.*zune* .text.*image* .text.*png* .text.*gif* .text.*fdeflate* .text.*weezl*)

@@ -41,7 +41,11 @@ pub async fn deliver(
         mailbox.hand_back(queued)?;
         return Ok(Err(format!("a hook blocked the prompt: {reason}")));
     }
-    let mut records = vec![mailbox.deliver(queued)?];
+    // The person may have withdrawn it while a hook ran.
+    if !mailbox.holds(queued) {
+        return Ok(Err("the prompt was withdrawn".into()));
+    }
+    let mut records = vec![mailbox.deliver(queued, Entry::Prompt { text: queued.text.to_string() })?];
     records.extend(record_context(said, journal)?);
     Ok(Ok(records))
 }

@@ -10,12 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::Journal;
 use super::turn::Halt;
-use crate::protocol::{Answer, Command, Delivery, Entry, Event, Question, QuestionId, Queued, Record, Seq};
+use crate::config::Key;
+use crate::protocol::{Answer, Command, Delivery, Entry, Event, Mode, Plan, Question, QuestionId, Queued, Record, Seq};
 use crate::step::Ask;
 use crate::store::queue;
 
 pub enum Work {
     Turn,
+    Shell(Queued),
     Compact,
     UseModel,
     Rewind(Seq),
@@ -32,7 +34,10 @@ pub struct Mailbox {
     cancel: CancellationToken,
     question: Option<(QuestionId, oneshot::Sender<Answer>)>,
     questions_asked: u64,
-    model_choice: Option<(Option<String>, Option<String>)>,
+    /// Settings that wait for the next request. An empty value is the default.
+    model_choice: Vec<(Key, String)>,
+    /// Of prompts that have been delivered, and not yet read.
+    attachments: Vec<String>,
     wants_compaction: bool,
     rewind_to: Option<Seq>,
     closed: bool,
@@ -58,7 +63,8 @@ impl Mailbox {
             cancel: CancellationToken::new(),
             question: None,
             questions_asked: 0,
-            model_choice: None,
+            model_choice: Vec::new(),
+            attachments: Vec::new(),
             wants_compaction: false,
             rewind_to: None,
             closed: false,
@@ -73,16 +79,17 @@ impl Mailbox {
             self.cancel = CancellationToken::new();
             if let Some(to) = self.rewind_to.take() {
                 return Some(Work::Rewind(to));
-            } else if self.model_choice.is_some() {
+            } else if !self.model_choice.is_empty() {
                 return Some(Work::UseModel);
             } else if self.take_compaction_request() {
                 return Some(Work::Compact);
             } else if self.has_work() {
-                return Some(Work::Turn);
+                let shell = self.queue.front().filter(|queued| queued.delivery == Delivery::Shell);
+                return Some(shell.cloned().map_or(Work::Turn, Work::Shell));
             }
             let command = self.commands.recv().await;
             match &command {
-                Some(Command::Prompt { .. }) => self.opening = Opening::All,
+                Some(Command::Prompt { .. } | Command::AcceptPlan { .. }) => self.opening = Opening::All,
                 Some(Command::Interrupt) => self.hand_back_queue(),
                 _ => {}
             }
@@ -92,7 +99,7 @@ impl Mailbox {
     }
 
     pub fn has_work(&self) -> bool {
-        self.model_choice.is_some()
+        !self.model_choice.is_empty()
             || self.wants_compaction
             || (self.opening != Opening::NotYet && !self.queue.is_empty())
     }
@@ -126,25 +133,35 @@ impl Mailbox {
     /// The queued messages that open the next turn.
     pub fn take_opening(&mut self) -> Vec<Queued> {
         let all = std::mem::replace(&mut self.opening, Opening::Next) == Opening::All;
-        self.queue.iter().take(if all { usize::MAX } else { 1 }).cloned().collect()
+        let prompts = self.queue.iter().take_while(|queued| queued.delivery != Delivery::Shell);
+        prompts.take(if all { usize::MAX } else { 1 }).cloned().collect()
     }
 
     pub fn next_steering(&self) -> Option<Queued> {
         self.queue.iter().find(|queued| queued.delivery == Delivery::Steer).cloned()
     }
 
-    /// Moves a message from the queue to the log.
-    pub fn deliver(&mut self, queued: &Queued) -> Result<Arc<Record>> {
-        let record = self
-            .journal
-            .record_with(Entry::Prompt { text: queued.text.to_string() }, |db| queue::remove(db, queued.id))?;
+    /// Moves a message from the queue to the log, as `entry`.
+    pub fn deliver(&mut self, queued: &Queued, entry: Entry) -> Result<Arc<Record>> {
+        let record = self.journal.record_with(entry, |db| queue::remove(db, queued.id))?;
+        // What is left was queued behind this, so it opens turns one at a time.
+        self.opening = Opening::Next;
+        self.attachments.extend(queued.attachments.clone());
         self.forget(queued);
         Ok(record)
     }
 
+    pub fn holds(&self, queued: &Queued) -> bool {
+        self.queue.contains(queued)
+    }
+
+    pub fn take_attachments(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.attachments)
+    }
+
     pub fn hand_back(&mut self, queued: &Queued) -> Result<()> {
         self.journal.store.write(|db| queue::remove(db, queued.id))?;
-        self.journal.publish(Event::Returned { texts: vec![queued.text.to_string()] });
+        self.journal.publish(Event::Returned { texts: vec![queued.delivery.typed(&queued.text)] });
         self.forget(queued);
         Ok(())
     }
@@ -158,14 +175,14 @@ impl Mailbox {
         }
         let ids = self.queue.iter().map(|queued| queued.id);
         if self.journal.store.write(|db| ids.into_iter().try_for_each(|id| queue::remove(db, id))).is_ok() {
-            let texts = self.queue.drain(..).map(|queued| queued.text.to_string()).collect();
+            let texts = self.queue.drain(..).map(|queued| queued.delivery.typed(&queued.text)).collect();
             self.journal.publish(Event::Returned { texts });
             self.show_queue();
         }
     }
 
-    pub fn take_model_choice(&mut self) -> Option<(Option<String>, Option<String>)> {
-        self.model_choice.take()
+    pub fn take_model_choice(&mut self) -> Vec<(Key, String)> {
+        std::mem::take(&mut self.model_choice)
     }
 
     pub fn take_compaction_request(&mut self) -> bool {
@@ -174,7 +191,13 @@ impl Mailbox {
 
     fn handle(&mut self, command: Option<Command>) {
         match command {
-            Some(Command::Prompt { text, delivery }) => self.enqueue(text, delivery),
+            Some(Command::Prompt { text, delivery, attachments }) => self.enqueue(&text, delivery, attachments),
+            Some(Command::Withdraw { id }) => {
+                let queued = self.queue.iter().find(|queued| queued.id == id).cloned();
+                if let Some(Err(error)) = queued.map(|queued| self.hand_back(&queued)) {
+                    self.journal.publish(Event::Fault { message: format!("{error:#}") });
+                }
+            }
             Some(Command::Interrupt) => self.cancel.cancel(),
             Some(Command::Answer { question, answer }) => {
                 if let Some((_, asker)) = self.question.take_if(|(open, _)| *open == question) {
@@ -182,8 +205,23 @@ impl Mailbox {
                     self.close_question();
                 }
             }
-            Some(Command::UseModel { provider, model }) => self.model_choice = Some((provider, model)),
-            Some(Command::UseMode { mode }) => self.journal.update(|status| status.mode = mode),
+            Some(Command::UseModel { provider, model }) => {
+                self.model_choice.extend(provider.map(|provider| (Key::Provider, provider)));
+                self.model_choice.push((Key::Model, model.unwrap_or_default()));
+            }
+            Some(Command::UseEffort { level }) => self.model_choice.push((Key::ReasoningEffort, level)),
+            Some(Command::UseMode { mode }) => self.set_mode(mode, None),
+            Some(Command::Plan) => self.set_mode(Mode::ReadOnly, Some(Plan::Drafting)),
+            Some(Command::AcceptPlan { text }) => {
+                let is_unchanged =
+                    matches!(&self.journal.status.borrow().plan, Some(Plan::Ready(plan)) if plan.trim() == text.trim());
+                let prompt = match is_unchanged {
+                    true => "Carry out the plan.".into(),
+                    false => format!("Carry out this version of the plan instead:\n\n{}", text.trim()),
+                };
+                self.set_mode(Mode::Auto, None);
+                self.enqueue(&prompt, Delivery::FollowUp, Vec::new());
+            }
             Some(Command::Rewind { to }) => self.rewind_to = Some(to),
             Some(Command::Compact) => self.wants_compaction = true,
             None => {
@@ -193,12 +231,19 @@ impl Mailbox {
         }
     }
 
-    fn enqueue(&mut self, text: String, delivery: Delivery) {
+    fn set_mode(&self, mode: Mode, plan: Option<Plan>) {
+        self.journal.update(|status| (status.mode, status.plan) = (mode, plan));
+    }
+
+    fn enqueue(&mut self, text: &str, delivery: Delivery, attachments: Vec<String>) {
         let journal = &self.journal;
-        match journal.store.write(|db| queue::push(db, &journal.session, &journal.secrets.redact(&text), delivery)) {
+        match journal
+            .store
+            .write(|db| queue::push(db, &journal.session, &journal.secrets.redact(text), delivery, attachments))
+        {
             Ok(queued) => self.queue.push_back(queued),
             Err(error) => {
-                journal.publish(Event::Returned { texts: vec![text] });
+                journal.publish(Event::Returned { texts: vec![delivery.typed(text)] });
                 journal.publish(Event::Fault { message: format!("{error:#}") });
             }
         }

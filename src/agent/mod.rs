@@ -5,6 +5,7 @@
 
 mod compaction;
 mod context;
+mod direct;
 mod hooks;
 mod instructions;
 mod journal;
@@ -13,6 +14,7 @@ mod prose_call;
 mod recovery;
 mod repeats;
 mod setup;
+pub mod size;
 mod turn;
 
 use std::sync::Arc;
@@ -24,11 +26,15 @@ use mailbox::{Mailbox, Work};
 use tokio::sync::mpsc;
 use turn::{Halt, Turn};
 
-use crate::config::{Config, Key, Name, Setting, Source};
-use crate::protocol::{Activity, Choices, Command, Entry, Event, Outcome, Record, Seq};
+use crate::config::{Config, Key, Name, Setting, Source, asset};
+use crate::protocol::{Activity, Choices, Command, Entry, Event, Outcome, Plan, Queued, Record, Seq};
 use crate::provider::{Client, Endpoint};
 use crate::step::{Ask, Steps};
-use crate::store::{entries, sessions};
+use crate::store::entries::{self, Kind};
+use crate::store::sessions;
+
+/// Bounds a command's output when the model's own window is not known yet.
+const MODEST_WINDOW: u64 = 32_000;
 
 pub struct Agent {
     config: Config,
@@ -50,12 +56,13 @@ impl Agent {
         steps: Steps,
         commands: mpsc::Receiver<Command>,
         asks: mpsc::Receiver<Ask>,
+        is_planning: bool,
     ) -> Result<Self> {
         let endpoint = Endpoint::resolve(&config)?;
         recovery::close_unfinished_turn(&journal, &steps)?;
-        journal.update(|status| (status.model, status.mode) = (endpoint.model.name.clone(), config.mode()));
+        journal.update(|status| status.mode = config.mode());
         let mailbox = Mailbox::new(commands, asks, journal.clone())?;
-        Ok(Self {
+        let agent = Self {
             config,
             endpoint,
             journal,
@@ -64,7 +71,12 @@ impl Agent {
             context: None,
             has_started: false,
             remembered: Choices::default(),
-        })
+        };
+        agent.show_model()?;
+        if is_planning {
+            agent.offer_plan()?;
+        }
+        Ok(agent)
     }
 
     /// Serves commands until every sender is gone.
@@ -73,6 +85,7 @@ impl Agent {
             self.journal.update(|status| status.activity = Activity::Working);
             let done = match work {
                 Work::Turn => self.take_turn().await,
+                Work::Shell(queued) => self.run_command(&queued).await,
                 Work::Compact => self.compact().await,
                 Work::UseModel => self.use_model(),
                 Work::Rewind(to) => self.rewind(to),
@@ -93,7 +106,8 @@ impl Agent {
         if self.context.is_none() {
             recovery::close_unfinished_turn(&self.journal, &self.steps)?;
         }
-        let outcome = match self.converse().await {
+        let asks_for_plan = self.is_planning();
+        let outcome = match self.converse(asks_for_plan).await {
             Ok(()) => Outcome::Done,
             Err(Halt::Interrupted) => Outcome::Interrupted,
             Err(Halt::Failed(error)) => Outcome::Failed { reason: self.redacted(&error) },
@@ -107,12 +121,59 @@ impl Agent {
         }
         let ended = self.journal.record(Entry::TurnEnded(outcome))?;
         self.context.iter_mut().for_each(|context| context.apply(&ended));
+        if asks_for_plan && self.is_planning() { self.offer_plan() } else { Ok(()) }
+    }
+
+    async fn run_command(&mut self, queued: &Queued) -> Result<()> {
+        let Self { mailbox, steps, journal, context, .. } = self;
+        let call = direct::shell(&queued.text);
+        let made = mailbox.deliver(queued, Entry::Direct { call: call.clone() })?;
+        let window = Some(journal.status.borrow().context_window).filter(|window| *window > 0);
+        let result_bytes = turn::result_bytes(window.unwrap_or(MODEST_WINDOW), 1);
+        let result = direct::run(&call, result_bytes, mailbox, steps, journal).await?;
+        context.iter_mut().for_each(|context| [&made, &result].into_iter().for_each(|record| context.apply(record)));
+        if mailbox.cancel_token().is_cancelled() {
+            mailbox.hand_back_queue();
+        }
+        Ok(())
+    }
+
+    fn is_planning(&self) -> bool {
+        self.journal.status.borrow().plan.is_some()
+    }
+
+    /// The plan is the answer of the latest turn, if that was asked for one and finished.
+    fn offer_plan(&self) -> Result<()> {
+        let ended = self.journal.last(Kind::TurnEnded)?.map(|record| record.entry);
+        let plan = match (ended, self.journal.last(Kind::Reply)?.map(|record| record.entry)) {
+            (Some(Entry::TurnEnded(Outcome::Done)), Some(Entry::Reply(reply))) => Plan::Ready(reply.text().into()),
+            _ => Plan::Drafting,
+        };
+        self.journal.update(|status| status.plan = Some(plan));
+        Ok(())
+    }
+
+    /// Says what can be known of the model and its window before a request.
+    fn show_model(&self) -> Result<()> {
+        let (Endpoint { model, .. }, tokens) = (&self.endpoint, size::last_counted(&self.journal)?);
+        // With nobody watching, the first request says it soon enough.
+        let window = self.endpoint.known_window().filter(|_| self.steps.person.is_some());
+        self.journal.update(|status| {
+            (status.model, status.provider) = (model.name.clone(), model.provider.clone());
+            status.effort = self.endpoint.effort().map(String::from);
+            (status.context_tokens, status.context_window) = (tokens, window.unwrap_or_default());
+        });
         Ok(())
     }
 
     /// One turn. It can change model between any two requests.
-    async fn converse(&mut self) -> Result<(), Halt> {
+    async fn converse(&mut self, asks_for_plan: bool) -> Result<(), Halt> {
         self.open_turn().await?;
+        if asks_for_plan {
+            self.journal.update(|status| status.plan = status.plan.take().and(Some(Plan::Drafting)));
+            let text = asset!("prompts/plan.md").text(&self.config.paths.home)?;
+            self.turn().await?.record(Entry::Reminder { text })?;
+        }
         let mut progress = turn::Progress::new(&self.config);
         loop {
             if let Err(error) = self.use_model() {
@@ -153,7 +214,8 @@ impl Agent {
         self.context = None;
         self.journal.record(Entry::Rewind { to })?;
         self.journal.publish(Event::Returned { texts: vec![text] });
-        Ok(())
+        self.journal.update(|status| status.plan = status.plan.take().and(Some(Plan::Drafting)));
+        self.show_model()
     }
 
     async fn compact(&mut self) -> Result<()> {
@@ -181,17 +243,20 @@ impl Agent {
 
     /// Switches to the model that the person asked for, if they did.
     fn use_model(&mut self) -> Result<()> {
-        let Some((provider, model)) = self.mailbox.take_model_choice() else { return Ok(()) };
-        let provider = provider.unwrap_or_else(|| self.endpoint.model.provider.clone());
+        let choice = self.mailbox.take_model_choice();
+        if choice.is_empty() {
+            return Ok(());
+        }
+        let provider = &self.endpoint.model.provider;
+        let present = choice.iter().any(|(key, _)| *key == Key::Model).then(|| (Key::Provider, provider.clone()));
+        let flags =
+            present.into_iter().chain(choice).map(|(key, value)| Setting::new(Name::Own(key), &value, Source::Flag));
         // Pinning the present provider first ties the settings that were meant for it, its key above all, to it.
-        let flag = |key, value: &str| Setting::new(Name::Own(key), value, Source::Flag);
-        let config = self.config.pinned_to(&self.endpoint.model.provider);
-        let flags = [flag(Key::Provider, &provider)?, flag(Key::Model, &model.unwrap_or_default())?];
-        let config = config.overridden(flags.into_iter().flatten().collect());
+        let config =
+            self.config.pinned_to(provider).overridden(flags.filter_map(Result::transpose).collect::<Result<_>>()?);
         self.endpoint = Endpoint::resolve(&config)?;
         (self.config, self.context) = (config, None);
-        self.journal.update(|status| (status.model, status.context_window) = (self.endpoint.model.name.clone(), 0));
-        Ok(())
+        self.show_model()
     }
 
     fn remember_choices(&mut self) -> Result<()> {
@@ -199,6 +264,7 @@ impl Agent {
         if mode != self.config.mode() {
             choices.flags.insert(Key::Mode.name().into(), mode.name().into());
         }
+        choices.is_planning = self.is_planning();
         if choices != self.remembered {
             self.journal.store.write(|db| sessions::remember(db, &self.journal.session, &choices))?;
             self.remembered = choices;

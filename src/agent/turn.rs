@@ -12,11 +12,11 @@ use super::context::Context;
 use super::instructions::{self, Instructions};
 use super::mailbox::Mailbox;
 use super::repeats::{self, Repeats, Verdict};
-use super::{Journal, hooks, prose_call, setup};
+use super::{Journal, direct, hooks, prose_call, setup};
 use crate::config::{Config, Key};
 use crate::protocol::{Delta, Entry, Event, Part, Queued, Reply, Stop, ToolCall, Withheld};
 use crate::provider::{self, Failure, FailureKind};
-use crate::step::{Done, Limits, Steps};
+use crate::step::{Caller, Done, Limits, Steps};
 use crate::store::tidings;
 use crate::util::text;
 
@@ -87,6 +87,7 @@ impl Turn<'_> {
             self.deliver(&steering).await?;
             progress.repeats = Repeats::default();
         }
+        self.attach().await?;
         self.make_room(progress).await?;
         for (row, text) in self.journal.store.read(|db| tidings::list(db, &self.journal.session))? {
             self.context.apply(&*self.journal.record_with(Entry::Reminder { text }, |db| tidings::remove(db, row))?);
@@ -133,6 +134,17 @@ impl Turn<'_> {
         match hooks::deliver(queued, self.mailbox, self.steps, self.journal).await? {
             Ok(records) => records.iter().for_each(|record| self.context.apply(record)),
             Err(objection) => self.journal.notice(objection)?,
+        }
+        Ok(())
+    }
+
+    /// Reads the files that the prompts so far have attached.
+    async fn attach(&mut self) -> anyhow::Result<()> {
+        let paths = self.mailbox.take_attachments();
+        for call in paths.iter().map(|path| direct::read(path)) {
+            self.record(Entry::Direct { call: call.clone() })?;
+            let result_bytes = result_bytes(self.context.client.window(), paths.len());
+            self.context.apply(&*direct::run(&call, result_bytes, self.mailbox, self.steps, self.journal).await?);
         }
         Ok(())
     }
@@ -280,13 +292,11 @@ impl Turn<'_> {
     /// Every call gets a result, cancelled or not, and each is committed before the next call starts.
     async fn run_calls(&mut self, calls: &[&ToolCall], progress: &mut Progress) -> Result<(), Halt> {
         let (steps, cancel) = (self.steps, self.mailbox.cancel_token());
-        // Together the results must leave a step small enough for compaction to keep, or the model would never see them.
-        let window = self.context.client.window() as usize;
-        let result_bytes = (window * 2 / 3).min(window / calls.len()).clamp(1000, 50_000);
+        let result_bytes = result_bytes(self.context.client.window(), calls.len());
         let (mut fingerprints, mut folders, mut halted) = (Vec::new(), Vec::new(), None);
         let batches = calls.chunk_by(|a, b| steps.only_reads(a) && steps.only_reads(b));
         for batch in batches.flat_map(|batch| batch.chunks(MOST_PARALLEL_READS)) {
-            let limits = Limits { result_bytes, seen: &self.context.view.seen, cancel: &cancel };
+            let limits = Limits { result_bytes, seen: &self.context.view.seen, cancel: &cancel, caller: Caller::Model };
             let finished = self.mailbox.attend(join_all(batch.iter().map(|call| steps.take(call, &limits)))).await;
             for (call, Done { result, touched, notices, halt, .. }) in batch.iter().zip(finished) {
                 fingerprints.push(Repeats::fingerprint(call, &result));
@@ -334,6 +344,12 @@ impl Turn<'_> {
         }
         Ok(())
     }
+}
+
+/// Together a step's results must be small enough for compaction to keep, or the model would never see them.
+pub fn result_bytes(window: u64, calls: usize) -> usize {
+    let window = window as usize;
+    (window * 2 / 3).min(window / calls).clamp(1000, 50_000)
 }
 
 pub fn event_of(progress: provider::Progress, journal: &Journal) -> Event {

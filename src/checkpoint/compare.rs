@@ -26,6 +26,9 @@ pub struct FileDiff {
     /// `None` on a side where there is no file. A link's is `0o120000`.
     pub modes: (Option<u32>, Option<u32>),
     pub sides: Sides,
+    pub(super) states: (State, State),
+    /// Both sides have the line feeds that Git stores, where the file itself has CRLF.
+    pub(super) hides_crlf: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,8 +80,10 @@ impl Checkpoints {
         let mut diffs = Vec::new();
         for (path, committed) in repo.changed_since_head()? {
             let (name, Some(is_secret)) = (name_of(&path), wanted(&path)) else { continue };
-            let old = committed.map(|(mode, id)| (if mode == LINK { LINK } else { mode & 0o777 }, repo.blob(id)));
-            let mut new = self.present(&name);
+            // What a filter such as LFS has stored is not the file's contents.
+            let blob = |id| repo.blob(id).filter(|_| !repo.has_attribute(&path, "filter"));
+            let old = committed.map(|(mode, id)| (if mode == LINK { LINK } else { mode & 0o777 }, blob(id)));
+            let (mut new, mut hides_crlf) = (self.present(&name), false);
             if let Some((mode, contents)) = &mut new {
                 // As Git sees it: with two modes, and the line endings that it would store.
                 *mode = if *mode == LINK {
@@ -88,19 +93,24 @@ impl Checkpoints {
                 } else {
                     0o755
                 };
-                *contents = contents.take().map(|contents| repo.as_stored(&path, contents));
+                if let Some(stored) =
+                    contents.as_ref().filter(|_| old.is_some()).and_then(|bytes| repo.without_crlf(&path, bytes))
+                {
+                    (*contents, hides_crlf) = (Some(stored), true);
+                }
             }
-            diffs.extend(diff(&name, old, new, is_secret));
+            diffs.extend(diff(&name, old, new, is_secret).map(|diff| FileDiff { hides_crlf, ..diff }));
         }
         self.without_copies(diffs).map(Some)
     }
 
     /// Withholds any file that is a copy of a secret one, as that is now or has been.
     fn without_copies(&self, mut diffs: Vec<FileDiff>) -> Result<Vec<FileDiff>> {
-        let id =
-            |text: &Vec<u8>| Oid::hash_object(ObjectType::Blob, text).ok().filter(|_| !text.trim_ascii().is_empty());
+        let id = |text: &[u8], state: State| state.object().filter(|_| !text.trim_ascii().is_empty());
         let ids = |diff: &FileDiff| match &diff.sides {
-            Sides::Text(old, new) if !is_template(path_of(&diff.name)) => [id(old), id(new)],
+            Sides::Text(old, new) if !is_template(path_of(&diff.name)) => {
+                [id(old, diff.states.0), id(new, diff.states.1)]
+            }
             _ => [None; 2],
         };
         let shown: HashSet<_> = diffs.iter().flat_map(ids).flatten().collect();
@@ -159,6 +169,7 @@ fn diff(name: &[u8], old: Side, new: Side, is_listed_secret: bool) -> Option<Fil
     let is_secret = is_listed_secret || is_secret_name(path_of(name));
     let modes = (old.as_ref().map(|(mode, _)| *mode), new.as_ref().map(|(mode, _)| *mode));
     (old != new).then_some(())?;
+    let states = (state_of(&old), state_of(&new));
     let contents = |side: Side| side.map_or(Some(Vec::new()), |(_, contents)| contents);
     let sides = match contents(old).zip(contents(new)) {
         _ if is_secret => Sides::Secret,
@@ -166,5 +177,14 @@ fn diff(name: &[u8], old: Side, new: Side, is_listed_secret: bool) -> Option<Fil
         Some((old, new)) if merge::is_binary(&old) || merge::is_binary(&new) => Sides::Binary,
         Some((old, new)) => Sides::Text(old, new),
     };
-    Some(FileDiff { name: name.into(), modes, sides })
+    Some(FileDiff { name: name.into(), modes, sides, states, hides_crlf: false })
+}
+
+fn state_of(side: &Side) -> State {
+    let Some((mode, contents)) = side else { return State::Absent };
+    match (*mode, contents.as_ref().and_then(|contents| Oid::hash_object(ObjectType::Blob, contents).ok())) {
+        (_, None) => State::Skipped,
+        (LINK, Some(target)) => State::Link { target },
+        (mode, Some(contents)) => State::File { mode: mode as u16, contents },
+    }
 }

@@ -12,6 +12,7 @@ mod moves;
 mod objects;
 mod picture;
 mod plan;
+mod reject;
 mod restore;
 mod rows;
 mod state;
@@ -57,7 +58,7 @@ pub enum Kind {
     Unattributed,
     Undo,
     Redo,
-    /// A return to a named checkpoint.
+    /// A return to a named checkpoint, or the rejection of part of a diff.
     Restore,
     /// A named checkpoint. Its files are those that have changed since, as they were then.
     Checkpoint,

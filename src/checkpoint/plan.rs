@@ -72,6 +72,11 @@ impl Checkpoints {
             }
         }
 
+        self.reverse_all(plan, steps.into_iter().map(|(file, change)| (file, change.kind)).collect(), choice.force)
+    }
+
+    /// Fills in the plan's writes. Each file comes with the kind of change that it is from, newest first.
+    pub(super) fn reverse_all(&mut self, mut plan: Plan, steps: Vec<(FileChange, Kind)>, force: bool) -> Result<Plan> {
         let ends = plan.moves.iter().flat_map(|rename| [&rename.from, &rename.to]);
         let names =
             steps.iter().map(|(file, _)| &file.name[..]).chain(ends.filter_map(|end| folders_above(end).next()));
@@ -82,10 +87,9 @@ impl Checkpoints {
             wanted.extend([(from, State::Absent), (to, State::Skipped)]);
         }
         let now = |name: &[u8]| present.get(name).copied().unwrap_or(State::Absent);
-        for (file, change) in steps {
+        for (file, kind) in steps {
             let current = wanted.get(&file.name).copied().unwrap_or(now(&file.name));
-            let after =
-                if change.kind == Kind::Checkpoint || file.after == State::Skipped { current } else { file.after };
+            let after = if kind == Kind::Checkpoint || file.after == State::Skipped { current } else { file.after };
             let next = match (file.before, file.after, current) {
                 (State::Folder { .. }, _, State::Skipped) if self.root().join(path_of(&file.name)).is_dir() => continue,
                 // Not even by force: there may be no other copy of what is there now.
@@ -95,7 +99,7 @@ impl Checkpoints {
                 }
                 _ => self.reverse(&FileChange { after, ..file.clone() }, current)?,
             };
-            match next.or(choice.force.then_some(file.before)) {
+            match next.or(force.then_some(file.before)) {
                 Some(next) => _ = wanted.insert(file.name, next),
                 None => _ = plan.conflicts.insert(file.name),
             }

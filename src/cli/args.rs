@@ -41,6 +41,8 @@ pub enum Action {
         #[arg(value_name = "ID PROMPT")]
         words: Vec<String>,
     },
+    /// Look around with a scripted model in a scratch project; it needs no key
+    Demo,
     /// Run any program under the same rules and sandbox
     Exec(super::exec::Args),
     #[command(flatten)]

@@ -54,7 +54,7 @@ async fn permit(args: &Args, booth: &Booth, runtime: &Runtime) -> Result<Permit>
     booth.gate.settle("exec", &effect, &decision, outcome)?;
     match outcome {
         Outcome::Denied => bail!("denied: {}", decision.explain()),
-        Outcome::Answered(Answer::No(_)) => bail!("nothing was run"),
+        Outcome::Answered(Answer::No) => bail!("nothing was run"),
         Outcome::Unattended => {
             bail!("it needs approval: {}{}", decision.explain(), transcript::how_to_allow(&decision.grants()))
         }
@@ -72,6 +72,6 @@ fn ask(decision: &Decision) -> Result<Answer> {
     Ok(match line.trim().to_lowercase().as_str() {
         "y" | "yes" => Answer::Once,
         "p" => Answer::Project,
-        _ => Answer::No(String::new()),
+        _ => Answer::No,
     })
 }

@@ -1,6 +1,7 @@
 //! The `kitty` command: parses the command line and hands over to a front end or a command.
 
 mod args;
+mod demo;
 mod exec;
 mod one_shot;
 mod piped;
@@ -16,9 +17,9 @@ use clap::CommandFactory;
 use crate::commands::{Input, Invocation, Reported, Shared};
 use crate::config::{Config, Flags, Paths};
 use crate::job::keeper;
-use crate::provider::Endpoint;
+use crate::provider::{Endpoint, NotSetUp};
 use crate::runtime::{self, Attendance, Runtime, crash};
-use crate::tui;
+use crate::tui::{self, Launch};
 use crate::util::text;
 
 pub fn main() -> ExitCode {
@@ -65,6 +66,7 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
         Some(_) if !prompt.is_empty() => return Err(usage_error("put the prompt in quotes, or after `kitty agent`")),
         Some(Action::Shared(command)) => return run_command(command, paths, flags, json),
         Some(Action::Exec(args)) => return block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
+        Some(Action::Demo) => return demo::run(&paths, flags),
         Some(Action::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "kitty", &mut script);
@@ -81,9 +83,13 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
     let config = Config::load(paths, &flags)?;
     crash::report_panics(config.paths.crashes(), config.secrets.clone());
     // What cannot work is reported before any input is waited for.
-    if matches!(opening, Opening::New) {
+    if let (Opening::New, Err(error)) = (&opening, Endpoint::resolve(&config)) {
         // An untrusted setting may be why there is no provider.
-        Endpoint::resolve(&config).inspect_err(|_| config.warnings().iter().for_each(|warning| tell(warning)))?;
+        if error.is::<NotSetUp>() && config.held.is_empty() && words.is_empty() && !json && has_screen() {
+            return block_on(workbench(Launch { config, flags, session: None, greeting: None }));
+        }
+        config.warnings().iter().for_each(|warning| tell(warning));
+        return Err(error);
     }
     let runtime = Runtime::open(config)?;
     let stored = match opening {
@@ -96,7 +102,7 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
         ),
     };
     let prompt = piped::prompt(&words)?;
-    if prompt.is_none() && (json || !words.is_empty() || !io::stdin().is_terminal() || !io::stdout().is_terminal()) {
+    if prompt.is_none() && (json || !words.is_empty() || !has_screen()) {
         return Err(usage_error(
             "there is no prompt. Give one, as in `kitty \"fix the failing test\"`, or run kitty alone in a terminal",
         ));
@@ -108,10 +114,28 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
             Some(stored) => runtime.resume(&stored, &flags, attendance)?,
         };
         match prompt {
-            Some(prompt) => one_shot::run(session, prompt, json).await,
-            None => tui::run(session, flags).await,
+            Some(prompt) => one_shot::run(session, prompt, &words.join(" "), json).await,
+            None => {
+                workbench(Launch {
+                    config: session.runtime.config.clone(),
+                    flags,
+                    session: Some(session),
+                    greeting: None,
+                })
+                .await
+            }
         }
     })
+}
+
+fn has_screen() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+async fn workbench(launch: Launch) -> Result<ExitCode> {
+    let ended = tui::run(launch).await?;
+    ended.used.iter().for_each(|id| tell(&format!("Continue with: kitty resume {id}")));
+    Ok(ended.code)
 }
 
 fn run_command(command: Shared, paths: Paths, flags: Flags, json: bool) -> Result<ExitCode> {

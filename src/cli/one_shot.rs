@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 
 use super::tell;
+use crate::commands::mentions;
 use crate::commands::transcript::{self, describe_call, describe_result};
 use crate::protocol::{CallId, CallStatus, Command, Delivery, Entry, Event, Grant, Outcome, Stop, Usage};
 use crate::runtime::{Session, StopSignals};
@@ -14,9 +15,12 @@ use crate::util::text;
 
 const INTERRUPTED: u8 = 130;
 
-pub async fn run(session: Session, prompt: String, json: bool) -> Result<ExitCode> {
+/// Only `typed` can attach files, since piped text may name any number of them.
+pub async fn run(session: Session, text: String, typed: &str, json: bool) -> Result<ExitCode> {
     session.runtime.config.warnings().iter().for_each(|warning| tell(warning));
     let (id, mut progress) = (session.id().clone(), Progress::default());
+    let attachments = mentions::attachments(typed, &session.runtime.config.paths.folder);
+    let prompt = Command::Prompt { text, delivery: Delivery::FollowUp, attachments };
     let outcome = follow(&session, prompt, json, &mut progress).await;
     session.close().await;
     if !progress.refused.is_empty() {
@@ -41,9 +45,9 @@ pub async fn run(session: Session, prompt: String, json: bool) -> Result<ExitCod
     }
 }
 
-async fn follow(session: &Session, text: String, json: bool, progress: &mut Progress) -> Result<Outcome> {
+async fn follow(session: &Session, prompt: Command, json: bool, progress: &mut Progress) -> Result<Outcome> {
     let (mut signals, mut events) = (StopSignals::listen()?, session.subscribe(session.opened_at));
-    session.send(Command::Prompt { text, delivery: Delivery::FollowUp }).await?;
+    session.send(prompt).await?;
     let mut stopping = false;
     loop {
         let event = tokio::select! {
@@ -116,6 +120,7 @@ impl Progress {
                     tell(std::mem::take(&mut self.answer).trim());
                 }
             }
+            Entry::Direct { call } => self.calls = [(call.id.clone(), (describe_call(call), false))].into(),
             Entry::Result(result) => {
                 self.show_call(&result.call);
                 if result.status == CallStatus::Refused || !result.lacked.is_empty() {

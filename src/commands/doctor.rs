@@ -89,15 +89,12 @@ async fn examine(config: &Config, offline: bool, findings: &mut Findings) {
         Err(error) => findings.check("commands", Err(error)),
     }
 
-    // A check should say what is wrong now, not wait for it to pass.
-    let no_retries = Setting { name: Name::Own(Key::Retries), value: "0".into(), source: Source::Flag };
-    match Endpoint::resolve(&config.overridden(vec![no_retries])) {
+    match Endpoint::resolve(config) {
         Ok(endpoint) => {
             let key = endpoint.key().map_or("no key".into(), |key| format!("key {} ({})", key.shown(), key.source));
             findings.check("provider", Ok(format!("{} at {}, {key}", endpoint.model.provider, endpoint.address())));
             if !offline {
-                let asked = tokio::time::timeout(CONNECTION_LIMIT, ask_the_model(endpoint)).await;
-                findings.check("connection", asked.context("the model did not answer within 90 s").flatten());
+                findings.check("connection", test_connection(config).await);
             }
         }
         Err(error) => findings.check("provider", Err(error)),
@@ -145,6 +142,13 @@ async fn examine_sandbox(booth: &Booth, config: &Config, findings: &mut Findings
         booth.shell.run(spec, (&booth.gate.policy.places, &permit), &CancellationToken::new(), |_| {}).await?.finished;
     ensure!(finished.end == End::Exited(0), "bash does not run ({:?}); install it, or put it on PATH", finished.end);
     Ok(format!("bash {}", finished.output.trim()))
+}
+
+/// A real request. It says what is wrong now, and does not wait for that to pass.
+pub async fn test_connection(config: &Config) -> Result<String> {
+    let no_retries = Setting { name: Name::Own(Key::Retries), value: "0".into(), source: Source::Flag };
+    let asked = ask_the_model(Endpoint::resolve(&config.overridden(vec![no_retries]))?);
+    tokio::time::timeout(CONNECTION_LIMIT, asked).await.context("the model did not answer within 90 s")?
 }
 
 async fn ask_the_model(endpoint: Endpoint) -> Result<String> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::{Input, Invocation};
-use crate::config::{self, Config, Key, Name, Presets, Scope};
+use crate::config::{self, Config, Flags, Key, Name, Paths, Presets, Scope};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "The key is asked for without echo, or read from standard input.")]
@@ -39,40 +39,80 @@ pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
     let key = if preset.free { String::new() } else { read_key(call.input)? };
     ensure!(!key.is_empty() || !preset.needs_key, "no key was given, so nothing was changed");
 
-    // Under the vendor's own name, a key stays with that vendor when the provider is changed later.
-    let own_variable = preset.variables(Key::ApiKey).first().filter(|_| address.is_none());
-    let key_name = own_variable.map_or(Name::Own(Key::ApiKey), |variable| Name::Vendor(variable.clone(), Key::ApiKey));
-    let mut changes = Vec::new();
-    let saved = Config::of_home(&call.paths)?;
-    // The old key would outrank the new one, and another provider's address would be sent it. Some keys are shown
-    // only once, so another provider's settings become a profile.
-    let former = saved.provider().unwrap_or("former");
-    let mut kept = String::new();
-    for setting in Key::ALL.into_iter().filter(|key| key.follows_provider()).filter_map(|key| saved.get(key)) {
-        if former != provider {
-            changes.push((Name::InProfile(former.into(), setting.name.key()), setting.value.clone()));
-            changes.extend(saved.provider().map(|name| (Name::InProfile(former.into(), Key::Provider), name.into())));
-            kept = format!("\nThe settings that you had are now the profile {former}.");
-        }
-        if former != provider || (setting.name.key() == Key::ApiKey && !key.is_empty()) {
-            changes.push((setting.name.clone(), String::new()));
-        }
-    }
-    changes.push((Name::Own(Key::Provider), provider.clone()));
-    changes.extend(address.map(|address| (Name::Own(Key::BaseUrl), address)));
-    changes.extend(model.map(|model| (Name::Own(Key::Model), model)));
-    changes.extend(Some((key_name, key)).filter(|(_, key)| !key.is_empty()));
-    // Checked together first, so that a bad one leaves the old set-up whole.
-    for (name, value) in &changes {
-        config::Setting::new(name.clone(), value, config::Source::Flag)?;
-    }
-    for (name, value) in &changes {
-        config::save(&call.paths, Scope::Home, name, value)?;
-    }
+    let kept = Login { provider: provider.clone(), address, key, model }.save(&call.paths)?;
+    let kept =
+        kept.map(|former| format!("\nThe settings that you had are now the profile {former}.")).unwrap_or_default();
     let home = call.paths.home.display().to_string();
     call.report(&json!({ "provider": provider }), || {
         format!("kitty now uses {provider}; the settings are in {home}. Check them with `kitty doctor`.{kept}")
     })
+}
+
+/// A provider to use from now on.
+#[derive(Clone, Default)]
+pub struct Login {
+    pub provider: String,
+    /// If it is not the preset's.
+    pub address: Option<String>,
+    /// Empty for a server that needs none.
+    pub key: String,
+    pub model: Option<String>,
+}
+
+impl Login {
+    /// As settings that outrank all others, for trying it before it is saved.
+    pub fn flags(&self) -> Result<Flags> {
+        let Self { provider, address, key, model } = self;
+        let given = [
+            (Key::Provider, Some(provider)),
+            (Key::BaseUrl, address.as_ref()),
+            (Key::ApiKey, Some(key)),
+            (Key::Model, model.as_ref()),
+        ];
+        let setting = |(key, raw): (Key, Option<&String>)| {
+            config::Setting::new(Name::Own(key), raw?, config::Source::Flag).transpose()
+        };
+        Ok(Flags { settings: given.into_iter().filter_map(setting).collect::<Result<_>>()?, ..Flags::default() })
+    }
+
+    /// Returns the profile that another provider's settings have become, if there were any.
+    pub fn save(self, paths: &Paths) -> Result<Option<String>> {
+        let (Self { provider, address, key, model }, presets) = (self, Presets::load(&paths.home)?);
+        let preset = presets.get(&provider)?;
+        // Under the vendor's own name, a key stays with that vendor when the provider is changed later.
+        let own_variable = preset.variables(Key::ApiKey).first().filter(|_| address.is_none());
+        let key_name =
+            own_variable.map_or(Name::Own(Key::ApiKey), |variable| Name::Vendor(variable.clone(), Key::ApiKey));
+        let mut changes = Vec::new();
+        let saved = Config::of_home(paths)?;
+        // The old key would outrank the new one, and another provider's address would be sent it. Some keys are shown
+        // only once, so another provider's settings become a profile.
+        let former = saved.provider().unwrap_or("former");
+        let mut kept = None;
+        for setting in Key::ALL.into_iter().filter(|key| key.follows_provider()).filter_map(|key| saved.get(key)) {
+            if former != provider {
+                changes.push((Name::InProfile(former.into(), setting.name.key()), setting.value.clone()));
+                changes
+                    .extend(saved.provider().map(|name| (Name::InProfile(former.into(), Key::Provider), name.into())));
+                kept = Some(former.to_owned());
+            }
+            if former != provider || (setting.name.key() == Key::ApiKey && !key.is_empty()) {
+                changes.push((setting.name.clone(), String::new()));
+            }
+        }
+        changes.push((Name::Own(Key::Provider), provider.clone()));
+        changes.extend(address.map(|address| (Name::Own(Key::BaseUrl), address)));
+        changes.extend(model.map(|model| (Name::Own(Key::Model), model)));
+        changes.extend(Some((key_name, key)).filter(|(_, key)| !key.is_empty()));
+        // Checked together first, so that a bad one leaves the old set-up whole.
+        for (name, value) in &changes {
+            config::Setting::new(name.clone(), value, config::Source::Flag)?;
+        }
+        for (name, value) in &changes {
+            config::save(paths, Scope::Home, name, value)?;
+        }
+        Ok(kept)
+    }
 }
 
 fn read_key(input: Input) -> Result<String> {
@@ -80,7 +120,7 @@ fn read_key(input: Input) -> Result<String> {
     match input {
         Input::Terminal => key = rpassword::prompt_password("API key (not shown): ").context("cannot read the key")?,
         Input::Piped => drop(std::io::stdin().take(1 << 16).read_to_string(&mut key).context("cannot read the key")?),
-        Input::None => bail!("run `kitty login` in a shell, where the key can be typed unseen"),
+        Input::None => bail!("type /login alone, and the key is asked for unseen"),
     }
     Ok(key.trim_start_matches('\u{feff}').trim().into())
 }

@@ -2,11 +2,12 @@
 
 mod audit;
 mod config;
-mod doctor;
+pub mod doctor;
 mod harden;
-mod history;
+pub mod history;
 mod init;
-mod login;
+pub mod login;
+pub mod mentions;
 mod policy;
 mod sessions;
 mod status;
@@ -72,6 +73,15 @@ impl Shared {
 #[error("")]
 pub struct Reported;
 
+/// With no terminal to ask at, a command ends with its question. Running it again with a choice's words answers it.
+#[derive(Debug, thiserror::Error)]
+#[error("{question}")]
+pub struct NeedsChoice {
+    pub question: String,
+    /// A label, and the arguments to add.
+    pub choices: Vec<(String, Vec<String>)>,
+}
+
 /// What a command can read from the person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {
@@ -131,6 +141,9 @@ impl Invocation<'_> {
     }
 
     fn confirm(&mut self, question: &str) -> Result<()> {
+        if self.input == Input::None {
+            bail!(NeedsChoice { question: question.into(), choices: vec![("Yes".into(), vec!["--yes".into()])] });
+        }
         let answer = self.ask(&format!("{question} [y/N]"), "nothing was changed; add --yes to confirm")?;
         if !matches!(answer.to_lowercase().as_str(), "y" | "yes") {
             bail!("nothing was changed");
@@ -140,7 +153,7 @@ impl Invocation<'_> {
 }
 
 /// Rows with their columns lined up. The last column may be any width.
-fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     use unicode_width::UnicodeWidthStr;
     let rows: Vec<_> = rows.into_iter().collect();
     let widths: [usize; N] =

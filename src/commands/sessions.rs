@@ -149,18 +149,22 @@ fn without_secret_files(mut record: Record, workspace: &Path, withheld: &mut Has
         let files = words.filter(|word| word.starts_with('.') || word.contains('/') || workspace.join(word).is_file());
         files.chain(arguments["path"].as_str()).find(|path| is_secret_name(Path::new(path))).map(String::from)
     };
+    let mut screen = |call: &mut ToolCall| {
+        if let Some(path) = secret_in(call) {
+            call.arguments = json!({ "withheld": format!("{path} is a secret file") }).to_string();
+            call.native = serde_json::Value::Null;
+            withheld.insert(call.id.clone());
+        }
+    };
     match &mut record.entry {
         Entry::Reply(reply) => {
             for part in &mut reply.parts {
-                if let Part::Call(call) = part
-                    && let Some(path) = secret_in(call)
-                {
-                    call.arguments = json!({ "withheld": format!("{path} is a secret file") }).to_string();
-                    call.native = serde_json::Value::Null;
-                    withheld.insert(call.id.clone());
+                if let Part::Call(call) = part {
+                    screen(call);
                 }
             }
         }
+        Entry::Direct { call } => screen(call),
         Entry::Result(result) if withheld.remove(&result.call) => result.text = "[withheld]".into(),
         _ => {}
     }

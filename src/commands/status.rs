@@ -2,14 +2,14 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Invocation, table, transcript};
-use crate::git::Repo;
+use crate::git::Layout;
 use crate::provider::Endpoint;
 
 pub fn run(call: &mut Invocation) -> Result<()> {
     let runtime = call.runtime()?;
     let (config, sessions) = (&runtime.config, runtime.sessions(false, None)?);
     let endpoint = Endpoint::resolve(config);
-    let branch = Repo::open(&config.paths.workspace).and_then(|repo| repo.branch());
+    let branch = Layout::of(&config.paths.workspace).and_then(|layout| layout.branch());
     let live: Vec<_> =
         sessions.iter().filter(|listing| listing.live).map(|listing| listing.session.id.0.as_str()).collect();
     let data = json!({

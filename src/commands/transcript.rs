@@ -1,22 +1,24 @@
 //! Words for what is in a log, shared by every front end.
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use crate::protocol::{CallStatus, Entry, Grant, Outcome, Part, ToolCall, ToolResult, Usage};
 use crate::util::text;
 
 /// A call in one line, such as `bash cargo test`.
 pub fn describe_call(call: &ToolCall) -> String {
-    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let subject = ["command", "path"].iter().find_map(|field| arguments[field].as_str()).unwrap_or(&call.arguments);
-    text::headline(&format!("{} {subject}", call.name), 160)
+    text::headline(&format!("{} {}", call.name, call.subject()), 160)
 }
 
-/// How a call went, in one line.
+/// How a call went, in one line, with its time if that was long.
 pub fn describe_result(result: &ToolResult) -> String {
+    let gist = gist_of(result);
+    if result.millis < 1000 { gist } else { format!("{gist}, {:.1} s", result.millis as f64 / 1000.0) }
+}
+
+pub fn gist_of(result: &ToolResult) -> String {
     let mut lines = result.text.lines().filter(|line| !line.trim().is_empty());
-    let gist = match (result.status, lines.clone().count()) {
+    match (result.status, lines.clone().count()) {
         (_, 0) => "done".into(),
         (CallStatus::Ok, _) if result.full_output.is_some() => "long output".into(),
         (CallStatus::Ok, count @ 2..) => text::count(count, "line"),
@@ -25,8 +27,7 @@ pub fn describe_result(result: &ToolResult) -> String {
             lines.clone().next_back().filter(|last| last.starts_with('[')).or(lines.next()).unwrap_or_default(),
             160,
         ),
-    };
-    if result.millis < 1000 { gist } else { format!("{gist}, {:.1} s", result.millis as f64 / 1000.0) }
+    }
 }
 
 /// `None` for a turn that ended well.
@@ -69,8 +70,8 @@ pub fn describe_cost(dollars: f64) -> String {
 pub fn describe_tokens(tokens: u64) -> String {
     match tokens {
         0..1_000 => tokens.to_string(),
-        1_000..1_000_000 => format!("{:.1}k", tokens as f64 / 1e3),
-        _ => format!("{:.1}M", tokens as f64 / 1e6),
+        1_000..1_000_000 => format!("{}k", (tokens as f64 / 1e2).round() / 10.0),
+        _ => format!("{}M", (tokens as f64 / 1e5).round() / 10.0),
     }
 }
 
@@ -97,6 +98,7 @@ pub fn markdown(entry: &Entry) -> Option<String> {
             });
             Some(parts.collect::<Vec<_>>().join("\n\n"))
         }
+        Entry::Direct { call } => Some(format!("**You: {}**\n\n{}", call.name, fenced(&call.subject()))),
         Entry::Result(result) => Some(fenced(&result.text)),
         Entry::Notice { text } => Some(format!("> {text}")),
         Entry::Rewind { .. } => Some(format!("> {REWOUND}")),
@@ -107,7 +109,7 @@ pub fn markdown(entry: &Entry) -> Option<String> {
 }
 
 /// In a fence that nothing in the text can close.
-fn fenced(text: &str) -> String {
+pub fn fenced(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end())

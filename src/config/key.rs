@@ -22,6 +22,10 @@ pub enum Key {
     StallTimeout,
     CaFile,
     CheckpointQuota,
+    Theme,
+    Keymap,
+    Mouse,
+    Notify,
 }
 
 /// What it takes for a project's value to apply before the person trusts it.
@@ -32,10 +36,10 @@ pub(super) enum Untrusted {
     Never,
 }
 
-const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+pub const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 impl Key {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 20] = [
         Self::Provider,
         Self::Model,
         Self::BaseUrl,
@@ -52,6 +56,10 @@ impl Key {
         Self::StallTimeout,
         Self::CaFile,
         Self::CheckpointQuota,
+        Self::Theme,
+        Self::Keymap,
+        Self::Mouse,
+        Self::Notify,
     ];
 
     pub fn name(self) -> &'static str {
@@ -72,6 +80,10 @@ impl Key {
             Self::StallTimeout => "stall_timeout",
             Self::CaFile => "ca_file",
             Self::CheckpointQuota => "checkpoint_quota",
+            Self::Theme => "theme",
+            Self::Keymap => "keymap",
+            Self::Mouse => "mouse",
+            Self::Notify => "notify",
         }
     }
 
@@ -111,6 +123,12 @@ impl Key {
             Self::ReasoningEffort => one_of(&EFFORTS),
             Self::Mode => one_of(&Mode::NAMES),
             Self::Sandbox => one_of(&["best", "partial", "none"]),
+            Self::Theme | Self::Keymap if raw.contains('/') => Err("a name, with no folder".into()),
+            Self::Theme | Self::Keymap => Ok(raw.strip_suffix(".toml").unwrap_or(raw).into()),
+            Self::Mouse if word == "true" => Ok("on".into()),
+            Self::Mouse if word == "false" => Ok("off".into()),
+            Self::Mouse => one_of(&["on", "off"]),
+            Self::Notify => one_of(&["bell", "desktop", "off"]),
             Self::Retries => whole_number(0),
             Self::MaxOutputTokens
             | Self::ContextWindow

@@ -240,16 +240,11 @@ pub(super) fn assigned_variable(line: &str) -> Option<&str> {
 }
 
 /// Names the file and line, and leaves out the line's text, which may hold a key.
-pub(super) fn toml_error(
-    path: &Path,
-    text: &str,
-    span: Option<std::ops::Range<usize>>,
-    message: &str,
-) -> anyhow::Error {
+pub fn toml_error(path: &Path, text: &str, span: Option<std::ops::Range<usize>>, message: &str) -> anyhow::Error {
     anyhow!("{}: {}", place(path, text, span.unwrap_or_default().start), message.trim())
 }
 
-pub(super) fn place(path: &Path, text: &str, offset: usize) -> String {
+pub fn place(path: &Path, text: &str, offset: usize) -> String {
     let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
     format!("{}:{line}", path.display())
 }

@@ -22,10 +22,10 @@ use anyhow::{Result, ensure};
 pub use assets::Asset;
 pub(crate) use assets::asset;
 pub use hooks::{Hook, HookEvent};
-pub use key::Key;
 use key::Untrusted;
+pub use key::{EFFORTS, Key};
 use layer::Layer;
-pub use layer::{Name, Setting, Source, unknown_setting};
+pub use layer::{Name, Setting, Source, place, toml_error, unknown_setting};
 pub use paths::{Paths, expand};
 pub use presets::{Preset, Presets, WireKind};
 pub use rules::{Need, Rule, Rules};
@@ -141,7 +141,7 @@ impl Config {
         let kept = [Key::Provider, Key::Model, Key::BaseUrl, Key::Profile, Key::ReasoningEffort, Key::Mode];
         let flags = kept.into_iter().filter_map(|key| self.get(key)).filter(|setting| setting.source == Source::Flag);
         let flags = flags.map(|setting| (setting.name.to_string(), setting.shown())).collect();
-        Choices { provider: self.provider().unwrap_or_default().into(), flags }
+        Choices { provider: self.provider().unwrap_or_default().into(), flags, ..Choices::default() }
     }
 
     /// Values were checked when they were read, so this is `None` only for a setting that is not set.

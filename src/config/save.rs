@@ -126,7 +126,8 @@ fn with_setting(path: &Path, name: &Name, value: Option<&str>) -> Result<String>
     let spelled = spelled.unwrap_or(key.name()).to_owned();
     match value {
         Some(value) => {
-            let is_text = matches!(key, Key::Model | Key::Profile | Key::ApiKey | Key::CaFile);
+            let is_text =
+                matches!(key, Key::Model | Key::Profile | Key::ApiKey | Key::CaFile | Key::Theme | Key::Keymap);
             let number =
                 value.parse::<toml_edit::Value>().ok().filter(|v| !is_text && (v.is_integer() || v.is_float()));
             let mut new = number.unwrap_or_else(|| value.into());

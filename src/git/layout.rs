@@ -8,7 +8,7 @@ use crate::util::fs;
 pub struct Layout {
     workspace: PathBuf,
     /// Where this workspace's HEAD is.
-    own: PathBuf,
+    pub own: PathBuf,
     /// Objects, refs, config and hooks: `.git` itself, unless the workspace is a linked worktree or a submodule.
     pub common: PathBuf,
     /// Whether the repository agrees that this workspace is its own. A `.git` file can point at anyone's.
@@ -73,6 +73,11 @@ impl Layout {
                 .find_map(|line| line.strip_suffix(branch)?.strip_suffix(' ').map(String::from))
         };
         format!("{branch} {}", read(self.common.join(branch)).or_else(packed).unwrap_or_default().trim())
+    }
+
+    /// The checked-out branch, even before its first commit. `None` when HEAD is detached.
+    pub fn branch(&self) -> Option<String> {
+        Some(fs::read_text(&self.own.join("HEAD")).ok()??.trim().strip_prefix("ref: refs/heads/")?.into())
     }
 
     /// The linked worktrees' folders.

@@ -31,12 +31,6 @@ impl Repo {
         self.0.revparse_single(id).is_ok()
     }
 
-    /// The checked-out branch, even before its first commit. `None` when HEAD is detached.
-    pub fn branch(&self) -> Option<String> {
-        let head = self.0.find_reference("HEAD").ok()?;
-        Some(String::from_utf8_lossy(head.symbolic_target_bytes()?.strip_prefix(b"refs/heads/")?).into())
-    }
-
     /// Calls `visit` with the path, first line number and text of each run of lines that the next commit would add.
     pub fn staged_additions(mut visit: impl FnMut(&Path, u32, &str)) -> Result<(), git2::Error> {
         // From the environment, because `git commit -a` hands its hooks an index of its own.
@@ -79,20 +73,18 @@ impl Repo {
         Some(self.0.find_blob(id).ok()?.content().into())
     }
 
-    /// A file's contents with the line endings that Git would store.
-    pub fn as_stored(&self, path: &Path, contents: Vec<u8>) -> Vec<u8> {
-        let is_set = |name| {
-            self.0.get_attr(path, name, Default::default()).is_ok_and(|value| {
-                !matches!(git2::AttrValue::from_string(value), git2::AttrValue::Unspecified | git2::AttrValue::False)
-            })
-        };
+    /// A file's contents as Git would store them, if that changes their line endings.
+    pub fn without_crlf(&self, path: &Path, contents: &[u8]) -> Option<Vec<u8>> {
+        let text = str::from_utf8(contents).ok().filter(|text| text.contains("\r\n"))?;
         let automatic = || self.0.config().is_ok_and(|config| has_autocrlf(&config));
-        match str::from_utf8(&contents) {
-            Ok(text) if text.contains("\r\n") && (is_set("text") || is_set("eol") || automatic()) => {
-                text.replace("\r\n", "\n").into()
-            }
-            _ => contents,
-        }
+        let converts = self.has_attribute(path, "text") || self.has_attribute(path, "eol") || automatic();
+        converts.then(|| text.replace("\r\n", "\n").into())
+    }
+
+    pub fn has_attribute(&self, path: &Path, name: &str) -> bool {
+        self.0.get_attr(path, name, Default::default()).is_ok_and(|value| {
+            !matches!(git2::AttrValue::from_string(value), git2::AttrValue::Unspecified | git2::AttrValue::False)
+        })
     }
 
     /// Whether Git tracks this path, which is relative to the workspace. Ignoring it then has no effect.

@@ -27,6 +27,8 @@ pub enum Effect {
     Read(PathBuf),
     Write(PathBuf),
     Command(CommandLine),
+    /// It touches nothing outside kitty.
+    Internal,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -127,6 +129,7 @@ impl Policy {
         match effect {
             Effect::Read(path) if self.places.zone(path) == Zone::Secret => Decision::deny(Finding::secret(path)),
             Effect::Read(_) => Decision::allow("default", "reading is allowed", Permit::default()),
+            Effect::Internal => Decision::allow("default", "it touches nothing", Permit::default()),
             Effect::Write(path) => match self.judge_write(path, standing) {
                 Err(denial) => Decision::deny(denial),
                 Ok(Some(question)) => Decision::ask(vec![question], Permit::default()),

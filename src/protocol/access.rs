@@ -153,15 +153,29 @@ impl TryFrom<String> for Grant {
     }
 }
 
-/// A tool call that waits for the person's approval.
+/// A tool call that waits for the person.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
     pub id: QuestionId,
-    /// Exactly what would be done: the command, or the change to a file.
+    pub kind: QuestionKind,
+    /// Exactly what would be done, or what the model asks.
     pub action: String,
+    pub choices: Vec<String>,
     pub reasons: Vec<String>,
     /// What an answer for the session or the project would save. If it is empty, every yes is for once.
     pub grants: Vec<Grant>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QuestionKind {
+    /// Approval of a command, or of any other call.
+    #[default]
+    Call,
+    /// Approval of a change to a file, which is given as a unified diff.
+    Edit,
+    /// The model's own question.
+    Choice,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,6 +184,7 @@ pub enum Answer {
     Once,
     Session,
     Project,
-    /// With words for the model, which may be none.
-    No(String),
+    No,
+    /// For the model. As the answer to an approval, they refuse it.
+    Words(String),
 }

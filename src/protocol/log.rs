@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FileVersion, Mode, ModelId, Reply, Seq, ToolResult, ToolSpec, Usage, any_path};
+use super::{FileVersion, Mode, ModelId, Reply, Seq, ToolCall, ToolResult, ToolSpec, Usage, any_path};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -24,6 +24,10 @@ pub enum Entry {
         text: String,
     },
     Reply(Reply),
+    /// A call that the person made themselves. Its result follows it.
+    Direct {
+        call: ToolCall,
+    },
     Result(ToolResult),
     /// An instruction file that came into force or changed after the last [`Setup`].
     Instructions {

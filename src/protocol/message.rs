@@ -74,6 +74,18 @@ pub struct ToolCall {
     pub native: Value,
 }
 
+impl ToolCall {
+    /// The argument that says most about the call, or else all of them.
+    pub fn subject(&self) -> String {
+        let arguments: Value = serde_json::from_str(&self.arguments).unwrap_or_default();
+        ["command", "path", "question"]
+            .iter()
+            .find_map(|field| arguments[field].as_str())
+            .unwrap_or(&self.arguments)
+            .into()
+    }
+}
+
 /// Why a reply ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -14,6 +14,13 @@ pub enum Command {
     Prompt {
         text: String,
         delivery: Delivery,
+        /// Files and folders to read for the model, as the `read` tool takes their paths.
+        #[serde(default)]
+        attachments: Vec<String>,
+    },
+    /// Hands back one queued message, unless it has been delivered.
+    Withdraw {
+        id: QueuedId,
     },
     /// Stops the running turn and hands back what is queued.
     Interrupt,
@@ -26,9 +33,19 @@ pub enum Command {
         provider: Option<String>,
         model: Option<String>,
     },
-    /// Takes effect at the next tool call.
+    /// Takes effect at the next request.
+    UseEffort {
+        level: String,
+    },
+    /// Takes effect at the next tool call. It ends any planning.
     UseMode {
         mode: Mode,
+    },
+    /// From now on the mode is read-only, and each turn ends in a plan.
+    Plan,
+    /// Ends the planning, and has this text carried out in `auto`.
+    AcceptPlan {
+        text: String,
     },
     Compact,
     /// Takes the conversation back to before the prompt at `to`, once no turn is running, and hands that prompt back.
@@ -44,6 +61,15 @@ pub enum Delivery {
     Steer,
     /// As a turn of its own, once the running one is done.
     FollowUp,
+    /// To the shell, as the person's own command, once no turn is running. The model is shown the result.
+    Shell,
+}
+
+impl Delivery {
+    /// `text` as the person would type it to have it delivered so.
+    pub fn typed(self, text: &str) -> String {
+        if self == Self::Shell { format!("!{text}") } else { text.into() }
+    }
 }
 
 /// Only [`Event::Entry`] is stored. A listener that falls behind may miss the others, but never an entry.
@@ -51,7 +77,7 @@ pub enum Delivery {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
     Entry(Arc<Record>),
-    Status(Status),
+    Status(Arc<Status>),
     Delta(Delta),
     /// The request failed and will be sent again. Its deltas so far are void.
     Retrying {
@@ -94,11 +120,14 @@ pub struct Status {
     pub session: SessionId,
     pub activity: Activity,
     pub model: String,
+    pub provider: String,
+    pub effort: Option<String>,
     pub mode: Mode,
+    pub plan: Option<Plan>,
     /// What the sandbox turned out to give. `None` until it has been tried.
     pub protection: Option<Protection>,
     pub context_tokens: u64,
-    /// Zero until the provider has been reached.
+    /// Zero until it is known.
     pub context_window: u64,
     /// The whole session's.
     pub usage: Usage,
@@ -120,6 +149,36 @@ pub struct Queued {
     pub id: QueuedId,
     pub text: Arc<str>,
     pub delivery: Delivery,
+    pub attachments: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Plan {
+    Drafting,
+    /// It waits to be accepted.
+    Ready(Arc<str>),
+}
+
+/// What fills the context window, in tokens that are estimated from the text's length.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shares {
+    /// The system prompt and the instruction files.
+    pub instructions: u64,
+    pub tools: u64,
+    pub summary: u64,
+    pub prompts: u64,
+    pub replies: u64,
+    pub results: u64,
+}
+
+/// What is in a prompt box.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Draft {
+    pub text: String,
+    /// Each large paste, after the label that stands for it in `text`.
+    pub pastes: Vec<(String, Arc<str>)>,
 }
 
 /// How a session was last set up, for `resume` to go on from.
@@ -129,4 +188,5 @@ pub struct Choices {
     pub provider: String,
     /// The settings that were given by flag or by command, by name.
     pub flags: BTreeMap<String, String>,
+    pub is_planning: bool,
 }

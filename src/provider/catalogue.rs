@@ -40,6 +40,11 @@ pub struct Price {
     cache_write: Option<f64>,
 }
 
+/// Every model that kitty knows of.
+pub fn catalogued(home: &Path) -> Result<Vec<String>> {
+    Ok(asset!("models.toml").tables::<ModelFacts>(home)?.into_iter().map(|(name, _)| name).collect())
+}
+
 impl ModelFacts {
     /// Finds `anthropic/claude-haiku-4.5` and `claude-haiku-4-5-20251001` under `claude-haiku-4-5`.
     pub fn look_up(name: &str, home: &Path) -> Result<Self> {

@@ -7,7 +7,7 @@ use super::{
     Endpoint, Failure, FailureKind, Lenient, Message, Provenance, Request, Tuning, Wire, data_url, result_text,
     sendable_arguments,
 };
-use crate::protocol::{CallId, Part, Reply, Stop, ToolCall, ToolResult, Usage};
+use crate::protocol::{CallId, Image, Part, Reply, Stop, ToolCall, ToolResult, Usage};
 
 pub struct Chat;
 
@@ -44,7 +44,8 @@ impl Wire for Chat {
 
     fn encode(&self, message: Message, endpoint: &Endpoint) -> Vec<Value> {
         match message {
-            Message::User(text) => vec![json!({ "role": "user", "content": text })],
+            Message::User(text, []) => vec![json!({ "role": "user", "content": text })],
+            Message::User(text, images) => vec![with_images(text, images)],
             Message::Assistant(reply, provenance) => vec![assistant(reply, provenance, endpoint)],
             Message::Results(results) => tool_messages(results),
         }
@@ -140,14 +141,15 @@ fn tool_messages(results: &[ToolResult]) -> Vec<Value> {
     let message =
         |result: &ToolResult| json!({ "role": "tool", "tool_call_id": result.call, "content": result_text(result) });
     let mut messages: Vec<_> = results.iter().map(message).collect();
-    let images = results.iter().filter_map(|result| result.image.as_ref());
-    let mut content: Vec<_> =
-        images.map(|image| json!({ "type": "image_url", "image_url": { "url": data_url(image) } })).collect();
-    if !content.is_empty() {
-        content.insert(0, json!({ "type": "text", "text": "The images from the tool results above:" }));
-        messages.push(json!({ "role": "user", "content": content }));
-    }
+    let images: Vec<_> = results.iter().filter_map(|result| result.image.as_ref()).collect();
+    messages.extend((!images.is_empty()).then(|| with_images("The images from the tool results above:", images)));
     messages
+}
+
+fn with_images<'a>(text: &str, images: impl IntoIterator<Item = &'a Image>) -> Value {
+    let images =
+        images.into_iter().map(|image| json!({ "type": "image_url", "image_url": { "url": data_url(image) } }));
+    json!({ "role": "user", "content": Value::from_iter([json!({ "type": "text", "text": text })].into_iter().chain(images)) })
 }
 
 fn is_error(object: &Value) -> bool {

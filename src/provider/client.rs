@@ -61,8 +61,8 @@ impl Client {
             })?;
             endpoint.facts = ModelFacts::look_up(&endpoint.model.name, &endpoint.home)?;
         }
-        let mut window = endpoint.window;
-        if window.is_none() && (endpoint.is_local() || endpoint.facts.window.is_none()) {
+        let mut window = endpoint.known_window();
+        if window.is_none() {
             window = Server { http: &http, endpoint: &endpoint }.window().await;
         }
         let output_limit = endpoint.output_limit.unwrap_or(USUAL_OUTPUT).min(endpoint.facts.output.unwrap_or(u64::MAX));
@@ -112,7 +112,7 @@ impl Client {
         progress: impl FnMut(Progress),
     ) -> Result<Reply, Failure> {
         let mut history = History::default();
-        self.append(&mut history, Message::User(question));
+        self.append(&mut history, Message::User(question, &[]));
         let input_tokens = (system.len() + question.len()) as u64 / 3;
         self.send(&Request { system, tools: &[], history: &history, cache_key: "kitty", input_tokens }, progress).await
     }

@@ -2,20 +2,44 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use reqwest::{RequestBuilder, Url};
 use serde_json::{Value, json};
 
-use super::{Endpoint, Lenient, http, wire};
+use super::{Endpoint, Failure, FailureKind, Lenient, catalogued, http, wire};
 
 pub struct Server<'a> {
     pub http: &'a reqwest::Client,
     pub endpoint: &'a Endpoint,
 }
 
+/// The models that the server lists, or else those that the catalogue has of its vendor. It fails if the server
+/// cannot be reached, or refuses the key.
+pub async fn model_names(endpoint: &Endpoint) -> Result<Vec<String>> {
+    let server = Server { http: &http::client(endpoint)?, endpoint };
+    let listed = match server.try_fetch(server.http.get(server.models_url()), Duration::from_secs(15)).await {
+        Err(failure) if matches!(failure.kind, FailureKind::Unauthorized | FailureKind::Unreachable) => {
+            return Err(failure.into());
+        }
+        listed => listed.unwrap_or_default(),
+    };
+    let names = listed["data"]
+        .items()
+        .iter()
+        .map(|model| model["id"].text())
+        .filter(|id| !id.is_empty() && !id.contains("embed"));
+    let names: Vec<_> = names.map(String::from).collect();
+    let is_vendors = |name: &String| endpoint.preset.model_prefixes.iter().any(|prefix| name.starts_with(prefix));
+    Ok(if names.is_empty() { catalogued(&endpoint.home)?.into_iter().filter(is_vendors).collect() } else { names })
+}
+
 impl Server<'_> {
     pub async fn models(&self) -> Vec<Value> {
-        let list = self.get(self.endpoint.url(wire(self.endpoint.preset.wire).models_path())).await;
-        list["data"].items().to_vec()
+        self.get(self.models_url()).await["data"].items().to_vec()
+    }
+
+    fn models_url(&self) -> Url {
+        self.endpoint.url(wire(self.endpoint.preset.wire).models_path())
     }
 
     /// The window that the server was started with, which is often far less than the model could take.
@@ -51,10 +75,19 @@ impl Server<'_> {
 
     /// Null on any failure: most servers have only some of these routes.
     async fn fetch(&self, request: RequestBuilder, limit: Duration) -> Value {
+        self.try_fetch(request, limit).await.unwrap_or_default()
+    }
+
+    async fn try_fetch(&self, request: RequestBuilder, limit: Duration) -> Result<Value, Failure> {
         let key = self.endpoint.key.as_ref().map(|key| key.value.as_str());
-        match wire(self.endpoint.preset.wire).authorize(request, key).timeout(limit).send().await {
-            Ok(response) => serde_json::from_slice(&http::body(response, 8 << 20).await).unwrap_or_default(),
-            Err(_) => Value::Null,
+        let response = wire(self.endpoint.preset.wire).authorize(request, key).timeout(limit).send().await;
+        let response =
+            response.map_err(|error| Failure::of_transport(&error.without_url(), &self.endpoint.address()))?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let body = http::body(response, 8 << 20).await;
+        match status.is_success() {
+            true => Ok(serde_json::from_slice(&body).unwrap_or_default()),
+            false => Err(Failure::of_response(status, &headers, &body)),
         }
     }
 }

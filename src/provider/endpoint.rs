@@ -4,12 +4,17 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use reqwest::Url;
 
 use super::catalogue::ModelFacts;
 use crate::config::{self, Config, Key, Preset, Setting, Source};
 use crate::protocol::ModelId;
+
+/// There is no provider, or no key for it. Any other failure to resolve is a mistake in the settings.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotSetUp(String);
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -31,7 +36,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn resolve(config: &Config) -> Result<Self> {
         config.check_profile()?;
-        let provider = config.provider().ok_or_else(|| explain_no_provider(config))?.to_owned();
+        let provider = config.provider().ok_or_else(|| NotSetUp(explain_no_provider(config)))?.to_owned();
         let preset = config.presets.get(&provider)?.clone();
         let own_address = config.get_for(&preset, Key::BaseUrl).map(|setting| &setting.value);
         let base_url = own_address.or(preset.base_url.as_ref()).with_context(|| {
@@ -40,7 +45,7 @@ impl Endpoint {
         let key = config.get_for(&preset, Key::ApiKey).cloned();
         if key.is_none() && preset.needs_key && own_address.is_none() {
             let variable = preset.variables(Key::ApiKey).first().cloned().unwrap_or_else(|| Key::ApiKey.variable());
-            bail!("there is no key for {provider}: set {variable}, or run `kitty login {provider}`");
+            bail!(NotSetUp(format!("there is no key for {provider}: set {variable}, or run `kitty login {provider}`")));
         }
         let name = config.value(Key::Model).or_else(|| preset.model.clone()).unwrap_or_default();
         let ca_file = config.get(Key::CaFile).map(|setting| {
@@ -72,6 +77,15 @@ impl Endpoint {
 
     pub fn key(&self) -> Option<&Setting> {
         self.key.as_ref()
+    }
+
+    pub fn effort(&self) -> Option<&str> {
+        self.effort.as_deref()
+    }
+
+    /// `None` if only the server can tell.
+    pub fn known_window(&self) -> Option<u64> {
+        self.window.or(self.facts.window.filter(|_| !self.is_local()))
     }
 
     /// Whether what a reply cost can be known.
@@ -113,17 +127,17 @@ impl Endpoint {
     }
 }
 
-fn explain_no_provider(config: &Config) -> anyhow::Error {
+fn explain_no_provider(config: &Config) -> String {
     if config.get(Key::ApiKey).is_some() {
         let names: Vec<_> = config.presets.vendors().map(|(name, _)| name).collect();
-        return anyhow!(
+        return format!(
             "KITTY_API_KEY does not say whose key it is: set KITTY_PROVIDER ({}) or KITTY_BASE_URL",
             names.join(", ")
         );
     }
     let variables: Vec<_> =
         config.presets.vendors().filter_map(|(_, preset)| preset.variables(Key::ApiKey).first().cloned()).collect();
-    anyhow!(
+    format!(
         "no model provider is set up. Do one of these:\n  \
          - set one of {}, or run `kitty login`\n  \
          - for a local server, set KITTY_PROVIDER to ollama or llamacpp\n  \

@@ -3,11 +3,11 @@
 use bytes::{Bytes, BytesMut};
 use serde_json::Value;
 
-use crate::protocol::{Reply, ToolResult};
+use crate::protocol::{Image, Reply, ToolResult};
 
 #[derive(Clone, Copy)]
 pub enum Message<'a> {
-    User(&'a str),
+    User(&'a str, &'a [Image]),
     Assistant(&'a Reply, Provenance),
     /// One for each call of the reply before, in the calls' order.
     Results(&'a [ToolResult]),

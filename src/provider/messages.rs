@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::catalogue::Reasoning;
 use super::draft::Draft;
 use super::{Endpoint, Failure, Lenient, Message, Provenance, Request, Tuning, Wire, result_text, sendable_arguments};
-use crate::protocol::{CallId, CallStatus, Part, Stop, ToolCall, ToolResult, Usage};
+use crate::protocol::{CallId, CallStatus, Image, Part, Stop, ToolCall, ToolResult, Usage};
 
 pub struct Messages;
 
@@ -59,7 +59,9 @@ impl Wire for Messages {
 
     fn encode(&self, message: Message, _: &Endpoint) -> Vec<Value> {
         let (role, content): (_, Vec<_>) = match message {
-            Message::User(text) => ("user", vec![json!({ "type": "text", "text": text })]),
+            Message::User(text, images) => {
+                ("user", images.iter().map(image_block).chain([json!({ "type": "text", "text": text })]).collect())
+            }
             Message::Results(results) => ("user", results.iter().map(result_block).collect()),
             Message::Assistant(reply, provenance) => {
                 ("assistant", reply.parts.iter().filter_map(|part| reply_block(part, provenance)).collect())
@@ -128,12 +130,16 @@ fn reply_block(part: &Part, provenance: Provenance) -> Option<Value> {
     }
 }
 
+fn image_block(image: &Image) -> Value {
+    json!({ "type": "image", "source": { "type": "base64", "media_type": image.media_type, "data": image.base64 } })
+}
+
 fn result_block(result: &ToolResult) -> Value {
     let content = match &result.image {
         None => result_text(result).into(),
         Some(image) => json!([
             { "type": "text", "text": result_text(result) },
-            { "type": "image", "source": { "type": "base64", "media_type": image.media_type, "data": image.base64 } },
+            image_block(image),
         ]),
     };
     let mut block = json!({ "type": "tool_result", "tool_use_id": result.call, "content": content });

@@ -19,8 +19,10 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
+pub use catalogue::catalogued;
 pub use client::{Client, Progress, Request};
-pub use endpoint::Endpoint;
+pub use discover::model_names;
+pub use endpoint::{Endpoint, NotSetUp};
 pub use failure::{Failure, FailureKind};
 pub use history::{History, Message, Provenance};
 use reqwest::RequestBuilder;
@@ -86,7 +88,7 @@ fn sendable_arguments(arguments: &str) -> Map<String, Value> {
 }
 
 /// A result's text as the model reads it. Never empty, which some servers reject.
-fn result_text(result: &ToolResult) -> String {
+pub fn result_text(result: &ToolResult) -> String {
     let text = if result.text.trim().is_empty() { "(no output)" } else { &result.text };
     match &result.full_output {
         Some(log) => format!("{text}\n[The rest is in {}: use read with an offset, or grep it.]", log.display()),

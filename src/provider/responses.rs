@@ -7,7 +7,7 @@ use super::draft::{Draft, arguments_text};
 use super::{
     Endpoint, Failure, Lenient, Message, Provenance, Request, Tuning, Wire, data_url, result_text, sendable_arguments,
 };
-use crate::protocol::{CallId, Part, Stop, ToolCall, ToolResult, Usage};
+use crate::protocol::{CallId, Image, Part, Stop, ToolCall, ToolResult, Usage};
 
 pub struct Responses;
 
@@ -56,8 +56,10 @@ impl Wire for Responses {
 
     fn encode(&self, message: Message, _: &Endpoint) -> Vec<Value> {
         match message {
-            Message::User(text) => {
-                vec![json!({ "type": "message", "role": "user", "content": [{ "type": "input_text", "text": text }] })]
+            Message::User(text, images) => {
+                let content =
+                    [json!({ "type": "input_text", "text": text })].into_iter().chain(images.iter().map(image_part));
+                vec![json!({ "type": "message", "role": "user", "content": Value::from_iter(content) })]
             }
             Message::Results(results) => results.iter().map(result_item).collect(),
             Message::Assistant(reply, provenance) => {
@@ -142,12 +144,16 @@ fn reply_item(part: &Part, with_native: bool) -> Option<Value> {
     Some(item)
 }
 
+fn image_part(image: &Image) -> Value {
+    json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" })
+}
+
 fn result_item(result: &ToolResult) -> Value {
     let output = match &result.image {
         None => result_text(result).into(),
         Some(image) => json!([
             { "type": "input_text", "text": result_text(result) },
-            { "type": "input_image", "image_url": data_url(image), "detail": "auto" },
+            image_part(image),
         ]),
     };
     json!({ "type": "function_call_output", "call_id": result.call, "output": output })

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::lock::SessionLock;
 use super::{Runtime, Stored, workspace};
 use crate::protocol::{Entry, Record, Seq, SessionId};
-use crate::store::{entries, sessions};
+use crate::store::{drafts, entries, sessions};
 use crate::util::text;
 
 #[derive(Serialize)]
@@ -85,6 +85,11 @@ impl Runtime {
         }
     }
 
+    /// The last few entries of a session, oldest first.
+    pub fn ending(&self, id: &SessionId) -> Result<Vec<Record>> {
+        self.store.read(|db| entries::page_before(db, id, Seq(i64::MAX), 12))
+    }
+
     /// With `before`, the copy is rewound to before that prompt.
     pub fn fork(&self, id: &SessionId, before: Option<usize>) -> Result<SessionId> {
         let find = |number| {
@@ -105,7 +110,7 @@ impl Runtime {
 
     pub fn delete(&self, id: &SessionId) -> Result<()> {
         let lock = SessionLock::take(&self.config.paths, id)?;
-        self.store.write(|db| sessions::delete(db, id))?;
+        self.store.write(|db| sessions::delete(db, id).and_then(|()| drafts::forget(db, id)))?;
         lock.remove_files().context("the session is deleted, but its commands' logs could not be")
     }
 

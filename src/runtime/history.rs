@@ -14,6 +14,7 @@ use crate::checkpoint::{Change, Checkpoints, Kind, Turn};
 use crate::config::Config;
 use crate::policy::Places;
 use crate::protocol::{Entry, Record, Seq, SessionId};
+use crate::store::workspaces::WorkspaceId;
 use crate::store::{entries, sessions, tidings};
 
 /// Long enough for an ordinary step, and for a dying process to let go.
@@ -38,15 +39,15 @@ pub struct History {
 impl Runtime {
     pub fn history(&self) -> Result<History> {
         let places = self.gate()?.policy.places;
-        Ok(History { checkpoints: self.checkpoints(&self.config, &places)?, places })
+        let workspace = self.store.write(|db| workspace::register(db, &self.config.paths.workspace))?;
+        Ok(History { checkpoints: self.checkpoints(&self.config, workspace, &places), places })
     }
 
-    pub(super) fn checkpoints(&self, config: &Config, places: &Places) -> Result<Checkpoints> {
-        let workspace = self.store.write(|db| workspace::register(db, &config.paths.workspace))?;
+    pub(super) fn checkpoints(&self, config: &Config, workspace: WorkspaceId, places: &Places) -> Checkpoints {
         let mut checkpoints = Checkpoints::new(config, self.store.clone(), workspace, places);
         // If this fails, so does the next step or undo, which says why.
         checkpoints.recover().ok();
-        Ok(checkpoints)
+        checkpoints
     }
 
     /// Oldest first, without those that have been rewound.

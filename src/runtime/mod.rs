@@ -6,6 +6,7 @@
 mod archive;
 mod choices;
 pub mod crash;
+mod drafts;
 pub mod exec;
 mod history;
 mod lock;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 pub use archive::{Found, Listing};
+pub use drafts::Drafts;
 pub use history::{History, Prompt};
 use lock::SessionLock;
 pub use signals::StopSignals;
@@ -26,17 +28,21 @@ pub use subscription::Subscription;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 
-use crate::agent::{Agent, Journal};
+use crate::agent::{Agent, Journal, size};
 use crate::config::{Config, Flags, Paths};
-use crate::protocol::{Activity, Command, Event, Mode, Seq, SessionId, Status, Usage};
+use crate::protocol::{Activity, Command, Event, Mode, Record, Seq, SessionId, Shares, Status, ToolSpec};
 use crate::provider::Endpoint;
 use crate::step::{Gate, Protector, Scope, Shell, Steps};
 pub use crate::store::sessions::Session as Stored;
+use crate::store::workspaces::WorkspaceId;
 use crate::store::{Store, entries, sessions};
 use crate::tools;
 
 /// How long the sandbox waits for a first request to go out, before it is set up for the status line's sake.
 const SANDBOX_DELAY: Duration = Duration::from_millis(20);
+
+/// How many entries are read at a time for a front end that looks back.
+const PAGE: usize = 200;
 
 /// Whether a person is there to answer questions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +70,7 @@ impl Runtime {
         let lock = SessionLock::take(paths, &id)?;
         let folder = paths.folder.strip_prefix(&paths.workspace).unwrap_or(Path::new(""));
         self.store.write(|db| sessions::create(db, &id, workspace::register(db, &paths.workspace)?, folder))?;
-        self.host(self.config.clone(), lock, Usage::default(), attendance)
+        self.host(self.config.clone(), lock, None, attendance)
     }
 
     /// The session goes on in its own folder, with that project's settings, wherever kitty was launched.
@@ -79,18 +85,26 @@ impl Runtime {
             true => self.config.clone(),
             false => Config::load(Paths::new(here.home.clone(), folder), flags)?,
         };
-        self.host(choices::reapply(config, &stored.choices)?, lock, stored.usage, attendance)
+        self.host(choices::reapply(config, &stored.choices)?, lock, Some(stored), attendance)
     }
 
-    fn host(&self, config: Config, lock: SessionLock, usage: Usage, attendance: Attendance) -> Result<Session> {
-        let id = lock.session.clone();
+    fn host(
+        &self,
+        config: Config,
+        lock: SessionLock,
+        stored: Option<&Stored>,
+        attendance: Attendance,
+    ) -> Result<Session> {
+        let (id, usage) = (lock.session.clone(), stored.map(|stored| stored.usage).unwrap_or_default());
+        let is_planning = stored.is_some_and(|stored| stored.choices.is_planning) && config.mode() == Mode::ReadOnly;
+        let workspace = self.store.write(|db| workspace::register(db, &config.paths.workspace))?;
         let (events, _) = broadcast::channel(1024);
         let (status, _) = watch::channel(Status { session: id.clone(), usage, ..Status::default() });
         let (commands, mailbox) = mpsc::channel(64);
         let (person, asks) = mpsc::channel(16);
         let gate = Gate::new(&config, self.store.clone(), Some(id.clone()), &config.paths.session(&id))?;
         let scope = Arc::new(Scope {
-            protector: Protector::new(self.checkpoints(&config, &gate.policy.places)?, events.clone()),
+            protector: Protector::new(self.checkpoints(&config, workspace, &gate.policy.places), events.clone()),
             session: id.clone(),
             paths: config.paths.clone(),
             secrets: config.secrets.clone(),
@@ -111,9 +125,17 @@ impl Runtime {
             Steps { scope: scope.clone(), tools: tools::built_in()?, person },
             mailbox,
             asks,
+            is_planning,
         )?;
         let supervisor = tokio::spawn(supervise(agent, journal.clone(), scope, lock));
-        Ok(Session { runtime: Self { config, store: self.store.clone() }, journal, commands, supervisor, opened_at })
+        Ok(Session {
+            runtime: Self { config, store: self.store.clone() },
+            journal,
+            commands,
+            supervisor,
+            opened_at,
+            workspace,
+        })
     }
 }
 
@@ -122,7 +144,12 @@ async fn supervise(agent: Agent, journal: Journal, scope: Arc<Scope>, lock: Sess
     let set_up_sandbox = async {
         // While the model thinks, so that neither the first request nor the first command waits for it.
         let mut status = journal.status.subscribe();
-        tokio::time::timeout(SANDBOX_DELAY, status.wait_for(|status| status.context_window > 0)).await.ok();
+        tokio::time::timeout(
+            SANDBOX_DELAY,
+            status.wait_for(|status| status.activity != Activity::Idle && status.context_window > 0),
+        )
+        .await
+        .ok();
         tokio::time::sleep(Duration::from_millis(1)).await;
         if scope.mode() != Mode::ReadOnly {
             // Not awaited, so that a session that ends first need not wait for a large picture.
@@ -149,6 +176,7 @@ pub struct Session {
     pub runtime: Runtime,
     /// The last entry from before this process opened it.
     pub opened_at: Seq,
+    workspace: WorkspaceId,
     journal: Journal,
     commands: mpsc::Sender<Command>,
     supervisor: JoinHandle<()>,
@@ -164,12 +192,17 @@ impl Session {
     }
 
     pub fn handle(&self) -> Handle {
-        Handle { id: self.id().clone(), commands: self.commands.downgrade(), status: self.journal.status.subscribe() }
+        Handle { id: self.id().clone(), commands: self.commands.downgrade(), journal: self.journal.clone() }
     }
 
     /// Every entry after `after`, stored or yet to come, and the live events from now on.
     pub fn subscribe(&self, after: Seq) -> Subscription {
         Subscription::new(&self.journal, after)
+    }
+
+    /// What the model is offered.
+    pub fn tools(&self) -> Result<Vec<ToolSpec>> {
+        Ok(tools::built_in()?.iter().map(|tool| tool.spec().clone()).collect())
     }
 
     /// Interrupts any turn, and returns once that is recorded and no command is left running.
@@ -184,16 +217,33 @@ impl Session {
 pub struct Handle {
     pub id: SessionId,
     commands: mpsc::WeakSender<Command>,
-    status: watch::Receiver<Status>,
+    journal: Journal,
 }
 
 impl Handle {
     pub async fn send(&self, command: Command) -> Result<()> {
-        let stopped = || anyhow!("the agent has stopped; quit, then run `kitty resume {}`", self.id);
-        self.commands.upgrade().ok_or_else(stopped)?.send(command).await.map_err(|_| stopped())
+        self.commands.upgrade().ok_or_else(|| self.stopped())?.send(command).await.map_err(|_| self.stopped())
+    }
+
+    /// For a thread of its own. It waits only if the agent is far behind with its commands.
+    pub fn blocking_send(&self, command: Command) -> Result<()> {
+        self.commands.upgrade().ok_or_else(|| self.stopped())?.blocking_send(command).map_err(|_| self.stopped())
+    }
+
+    fn stopped(&self) -> anyhow::Error {
+        anyhow!("the agent has stopped; quit, then run `kitty resume {}`", self.id)
+    }
+
+    /// A page of the log that ends just before `before`, oldest first. It is empty at the log's start.
+    pub fn earlier(&self, before: Seq) -> Result<Vec<Record>> {
+        self.journal.store.read(|db| entries::page_before(db, &self.id, before, PAGE))
+    }
+
+    pub fn shares(&self) -> Result<Shares> {
+        size::shares(&self.journal)
     }
 
     pub fn is_idle(&self) -> bool {
-        self.status.borrow().activity == Activity::Idle
+        self.journal.status.borrow().activity == Activity::Idle
     }
 }

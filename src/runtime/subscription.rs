@@ -51,7 +51,7 @@ impl Subscription {
     /// Nothing is lost if this future is dropped.
     pub async fn next(&mut self) -> Event {
         if std::mem::take(&mut self.is_new) {
-            return Event::Status(self.status.borrow_and_update().clone());
+            return Event::Status(self.status.borrow_and_update().clone().into());
         }
         loop {
             if let Some(record) = self.backlog.pop_front() {
@@ -71,7 +71,7 @@ impl Subscription {
             let received = tokio::select! {
                 biased;
                 received = self.live.recv() => received,
-                Ok(()) = self.status.changed() => return Event::Status(self.status.borrow_and_update().clone()),
+                Ok(()) = self.status.changed() => return Event::Status(self.status.borrow_and_update().clone().into()),
             };
             match received {
                 Ok(Event::Entry(record)) if record.seq <= self.delivered => self.is_stale = record.seq < self.delivered,

@@ -28,6 +28,8 @@ pub struct Gate {
 pub enum Outcome<'a> {
     Allowed,
     Denied,
+    /// The person made the call themselves.
+    Direct,
     Answered(&'a Answer),
     /// There was a question, and nobody to ask.
     Unattended,
@@ -71,14 +73,16 @@ impl Gate {
         let subject = match effect {
             Effect::Read(path) | Effect::Write(path) => path.display().to_string(),
             Effect::Command(command) => command.line.clone(),
+            Effect::Internal => String::new(),
         };
         let words = match outcome {
             Outcome::Allowed => "allowed",
+            Outcome::Direct => "made by the user",
             Outcome::Denied => "denied",
             Outcome::Answered(Answer::Once) => "approved once",
             Outcome::Answered(Answer::Session) => "approved for the session",
             Outcome::Answered(Answer::Project) => "approved for the project",
-            Outcome::Answered(Answer::No(_)) => "refused",
+            Outcome::Answered(Answer::No | Answer::Words(_)) => "refused",
             Outcome::Unattended => "refused: nobody to ask",
             Outcome::PassedOn => "asked",
         };

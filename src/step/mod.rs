@@ -19,13 +19,14 @@ pub use protect::Protector;
 use serde_json::{Map, Value, json};
 pub use shell::{Sandbox, Shell, outside_variables, reverse_tampering};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
-pub use tool::{Action, Call, Limits, Site, Tool, ToolError};
+pub use tool::{Action, Call, Caller, Limits, Site, Tool, ToolError};
 
 use crate::checkpoint::{Authorship, OpenStep};
 use crate::config::{Hook, HookEvent, Paths, Secrets};
 use crate::policy::{CommandLine, Decision, Effect, Finding, Permit, Placement, Verdict};
 use crate::protocol::{
-    Answer, CallStatus, Event, Grant, Mode, Protection, Question, SessionId, Status, ToolCall, ToolResult, ToolSpec,
+    Answer, CallStatus, Event, Grant, Mode, Protection, Question, QuestionKind, SessionId, Status, ToolCall,
+    ToolResult, ToolSpec,
 };
 use crate::util::text;
 
@@ -55,7 +56,7 @@ impl Scope {
     }
 }
 
-/// A request for the person's approval. Dropping it unanswered cancels the call.
+/// A question for the person. Dropping it unanswered cancels the call.
 pub struct Ask {
     pub question: Question,
     pub answer: oneshot::Sender<Answer>,
@@ -121,20 +122,20 @@ impl Steps {
             return Err(ToolError::cancelled());
         }
         let tool = self.tool(&request.name)?;
-        let mut judged = self.judge(tool, parse_arguments(&request.arguments)?).await?;
+        let mut judged = self.judge(tool, parse_arguments(&request.arguments)?, limits.caller).await?;
         let fields = |input: &Value| json!({ "tool_name": name, "tool_input": input, "tool_use_id": request.id });
         if judged.decision.verdict != Verdict::Deny {
             let said =
                 scope.run_hooks(HookEvent::PreToolUse, Some(&name), || fields(&judged.input), limits.cancel).await?;
             if let Some(updated) = &said.updated_input {
-                judged = self.judge(tool, hooks::updated_arguments(&judged.input, updated)).await?;
+                judged = self.judge(tool, hooks::updated_arguments(&judged.input, updated), limits.caller).await?;
             }
             judged.decision = heeding(judged.decision, &said);
             done.hear(said);
         }
         self.question_losses(&mut judged.decision, limits).await;
         let Judged { action, effect, decision, input } = judged;
-        let call = Call { id: &request.id, scope, limits, permit: &decision.permit };
+        let call = Call { id: &request.id, scope, limits, permit: &decision.permit, person: self.person.as_ref() };
         self.permit(&request.name, &effect, &decision, &*action, &call).await?;
 
         let step = self.open_step(request, &effect, &*action, &call, done).await?;
@@ -219,7 +220,7 @@ impl Steps {
             }
             Err(error) => format!("no checkpoint can be taken, so this could not be undone: {error:#}"),
         };
-        if scope.gate.grants()?.contains(&Grant::Unprotected) {
+        if call.limits.caller == Caller::Person || scope.gate.grants()?.contains(&Grant::Unprotected) {
             done.notices.push(format!("Running a step unprotected: {error}"));
         } else {
             let findings = vec![Finding::new("no-checkpoint", error).granting(Grant::Unprotected)];
@@ -274,8 +275,9 @@ impl Steps {
         })
     }
 
-    async fn judge(&self, tool: &dyn Tool, arguments: Value) -> Result<Judged, ToolError> {
-        let (scope, mode, protection) = (&self.scope, self.scope.mode(), self.scope.protection().await?);
+    async fn judge(&self, tool: &dyn Tool, arguments: Value, caller: Caller) -> Result<Judged, ToolError> {
+        let (scope, protection) = (&self.scope, self.scope.protection().await?);
+        let mode = if caller == Caller::Person { Mode::Full } else { scope.mode() };
         let private_tmp = (protection == Protection::Full && mode != Mode::Full).then_some(&scope.gate.policy.places);
         let for_hooks = (!scope.hooks.is_empty()).then(|| arguments.clone());
         let action = tool.parse(arguments, &Site { folder: &scope.paths.folder, private_tmp })?;
@@ -293,35 +295,34 @@ impl Steps {
         call: &Call<'_>,
     ) -> Result<(), ToolError> {
         let settle = |outcome| self.scope.gate.settle(tool, effect, decision, outcome);
-        let person = match (decision.verdict, &self.person) {
+        match decision.verdict {
             _ if call.limits.cancel.is_cancelled() => return Err(ToolError::cancelled()),
-            (Verdict::Allow, _) => return Ok(settle(Outcome::Allowed)?),
-            (Verdict::Deny, _) => {
+            Verdict::Deny => {
                 settle(Outcome::Denied)?;
                 return Err(ToolError::refused(format!("Denied: {}", decision.explain())));
             }
-            (Verdict::Ask, None) => {
+            _ if call.limits.caller == Caller::Person => return Ok(settle(Outcome::Direct)?),
+            Verdict::Allow => return Ok(settle(Outcome::Allowed)?),
+            Verdict::Ask if call.person.is_none() => {
                 settle(Outcome::Unattended)?;
                 let refusal =
                     format!("Refused, since it needs approval and there is nobody to ask: {}", decision.explain());
                 return Err(ToolError { lacked: decision.grants(), ..ToolError::refused(refusal) });
             }
-            (Verdict::Ask, Some(person)) => person,
+            Verdict::Ask => {}
+        }
+        let question = Question {
+            kind: if matches!(effect, Effect::Write(_)) { QuestionKind::Edit } else { QuestionKind::Call },
+            action: action.preview(call)?,
+            reasons: decision.findings.iter().map(|finding| finding.reason.clone()).collect(),
+            grants: decision.grants(),
+            ..Question::default()
         };
-        let reasons = decision.findings.iter().map(|finding| finding.reason.clone()).collect();
-        let question =
-            Question { action: action.preview(call)?, reasons, grants: decision.grants(), ..Question::default() };
-        let (answer, answered) = oneshot::channel();
-        person.send(Ask { question, answer }).await.ok();
-        let Some(Ok(answer)) = call.limits.cancel.run_until_cancelled(answered).await else {
-            return Err(ToolError::cancelled());
-        };
+        let answer = call.ask(question).await?.unwrap_or(Answer::No);
         self.scope.gate.settle(tool, effect, decision, Outcome::Answered(&answer))?;
         match answer {
-            Answer::No(words) if words.trim().is_empty() => {
-                Err(ToolError::refused("Refused by the user. Do not try to do it another way."))
-            }
-            Answer::No(words) => Err(ToolError::refused(format!("Refused by the user, who says: {words}"))),
+            Answer::No => Err(ToolError::refused("Refused by the user. Do not try to do it another way.")),
+            Answer::Words(words) => Err(ToolError::refused(format!("Refused by the user, who says: {words}"))),
             Answer::Once | Answer::Session | Answer::Project => Ok(()),
         }
     }
@@ -354,7 +355,7 @@ fn heeding(mut decision: Decision, said: &Said) -> Decision {
 fn file_of(effect: &Effect) -> Option<&Path> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => Some(path),
-        Effect::Command(_) => None,
+        Effect::Command(_) | Effect::Internal => None,
     }
 }
 
@@ -381,6 +382,7 @@ fn parse_arguments(arguments: &str) -> Result<Value, ToolError> {
 fn paths_of(effect: Effect) -> Vec<PathBuf> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => vec![path],
+        Effect::Internal => Vec::new(),
         Effect::Command(CommandLine { line, cwd, .. }) => {
             let words =
                 line.split(|c: char| c.is_whitespace() || "\"';&|<>()".contains(c)).filter(|word| !word.is_empty());

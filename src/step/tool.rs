@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Scope;
+use super::{Ask, Scope};
 use crate::policy::{Effect, Permit, Places};
-use crate::protocol::{CallId, CallStatus, Grant, ToolResult, ToolSpec};
+use crate::protocol::{Answer, CallId, CallStatus, Grant, Question, ToolResult, ToolSpec};
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
@@ -46,6 +47,25 @@ pub struct Call<'a> {
     pub scope: &'a Scope,
     pub limits: &'a Limits<'a>,
     pub permit: &'a Permit,
+    pub(super) person: Option<&'a mpsc::Sender<Ask>>,
+}
+
+impl Call<'_> {
+    /// Waits for the person's answer. `None` if there is nobody to ask.
+    pub async fn ask(&self, question: Question) -> Result<Option<Answer>, ToolError> {
+        let Some(person) = self.person else { return Ok(None) };
+        let (answer, answered) = oneshot::channel();
+        person.send(Ask { question, answer }).await.ok();
+        let answer = self.limits.cancel.run_until_cancelled(answered).await.and_then(Result::ok);
+        answer.map(Some).ok_or_else(ToolError::cancelled)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Model,
+    /// Modes and approvals are for the model, so only a denial stops the person.
+    Person,
 }
 
 /// What the agent knows, and can take, at this step.
@@ -55,6 +75,7 @@ pub struct Limits<'a> {
     /// The digest of each file as the agent last saw it.
     pub seen: &'a HashMap<PathBuf, u64>,
     pub cancel: &'a CancellationToken,
+    pub caller: Caller,
 }
 
 /// A failure that the model can mend. The message says how, and the turn goes on.

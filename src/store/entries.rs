@@ -55,6 +55,7 @@ pub fn append(db: &Connection, session: &SessionId, entry: Entry) -> Result<Reco
         Entry::Reply(reply) => sessions::touch(db, session, at, Some(&reply.model.name), reply.usage)?,
         Entry::Compaction(compaction) => sessions::touch(db, session, at, None, compaction.usage)?,
         Entry::Prompt { text } => sessions::prompted(db, session, at, text)?,
+        Entry::Direct { call } => sessions::prompted(db, session, at, &format!("!{}", call.subject()))?,
         Entry::Rewind { to } => {
             let sql = "UPDATE entries SET kind = 'rewound' WHERE session = (SELECT number FROM sessions WHERE id = ?) AND seq >= ? AND seq < ?";
             db.execute(sql, params![session.0, to.0, seq.0])?;
@@ -121,6 +122,24 @@ pub fn page(db: &Connection, session: &SessionId, after: Seq, limit: usize) -> R
         records.push(record.unwrap_or_else(Damaged::into_notice));
         if records.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
+    Ok(records)
+}
+
+/// At least `limit` of the entries before `before`, oldest first, or all of them. No result is parted from its call.
+pub fn page_before(db: &Connection, session: &SessionId, before: Seq, limit: usize) -> Result<Vec<Record>> {
+    let mut query = db.prepare_cached(&format!(
+        "SELECT seq, at, body {IN_SESSION} AND seq < ?2 AND kind NOT IN ('rewound', 'setup') ORDER BY seq DESC"
+    ))?;
+    let (mut rows, mut records) = (query.query(params![session.0, before.0])?, Vec::new());
+    while let Some(row) = rows.next()? {
+        let record = parse(row)?.unwrap_or_else(Damaged::into_notice);
+        let can_start = matches!(record.entry, Entry::Prompt { .. } | Entry::Reply(_) | Entry::Direct { .. });
+        records.push(record);
+        if can_start && records.len() >= limit {
+            break;
+        }
+    }
+    records.reverse();
     Ok(records)
 }
 

@@ -2,6 +2,7 @@
 //! several of them can share a transaction.
 
 pub mod access;
+pub mod drafts;
 pub mod entries;
 pub mod queue;
 pub mod sessions;
@@ -24,7 +25,8 @@ use rusqlite_migration::{M, Migrations};
 use crate::config::Paths;
 use crate::util::fs;
 
-const MIGRATIONS: &[M] = &[M::up(include_str!("../../assets/migrations/1.sql"))];
+const MIGRATIONS: &[M] =
+    &[M::up(include_str!("../../assets/migrations/1.sql")), M::up(include_str!("../../assets/migrations/2.sql"))];
 
 /// A commit takes some tens of microseconds, so callers share one connection and call it in place.
 #[derive(Clone)]

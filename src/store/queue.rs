@@ -5,20 +5,35 @@ use rusqlite::{Connection, params};
 
 use crate::protocol::{Delivery, Queued, QueuedId, SessionId};
 
-pub fn push(db: &Connection, session: &SessionId, text: &str, delivery: Delivery) -> Result<Queued> {
-    let sql = "INSERT INTO queue (session, text, steers) SELECT number, ?2, ?3 FROM sessions WHERE id = ?1";
-    db.execute(sql, params![session.0, text, delivery == Delivery::Steer])?;
-    Ok(Queued { id: QueuedId(db.last_insert_rowid()), text: text.into(), delivery })
+/// In the order of their stored numbers.
+const DELIVERIES: [Delivery; 3] = [Delivery::FollowUp, Delivery::Steer, Delivery::Shell];
+
+pub fn push(
+    db: &Connection,
+    session: &SessionId,
+    text: &str,
+    delivery: Delivery,
+    attachments: Vec<String>,
+) -> Result<Queued> {
+    let sql = "INSERT INTO queue SELECT NULL, number, ?2, ?3, ?4 FROM sessions WHERE id = ?1";
+    let number = DELIVERIES.iter().position(|known| *known == delivery).unwrap_or_default() as u8;
+    db.execute(sql, params![session.0, text, number, serde_json::to_string(&attachments)?])?;
+    Ok(Queued { id: QueuedId(db.last_insert_rowid()), text: text.into(), delivery, attachments })
 }
 
 /// Oldest first.
 pub fn list(db: &Connection, session: &SessionId) -> Result<Vec<Queued>> {
-    let sql =
-        "SELECT id, text, steers FROM queue WHERE session = (SELECT number FROM sessions WHERE id = ?) ORDER BY id";
-    let mut query = db.prepare(sql)?;
+    let mut query = db.prepare(
+        "SELECT id, text, delivery, attachments FROM queue
+         WHERE session = (SELECT number FROM sessions WHERE id = ?) ORDER BY id",
+    )?;
     let rows = query.query_map([&session.0], |row| {
-        let delivery = if row.get(2)? { Delivery::Steer } else { Delivery::FollowUp };
-        Ok(Queued { id: QueuedId(row.get(0)?), text: row.get(1)?, delivery })
+        Ok(Queued {
+            id: QueuedId(row.get(0)?),
+            text: row.get(1)?,
+            delivery: DELIVERIES.get(usize::from(row.get::<_, u8>(2)?)).copied().unwrap_or(Delivery::FollowUp),
+            attachments: serde_json::from_str(row.get_ref(3)?.as_str()?).unwrap_or_default(),
+        })
     })?;
     Ok(rows.collect::<Result<_, _>>()?)
 }

@@ -1,5 +1,6 @@
 //! The tools that models call, a file for each. Their descriptions are in `assets/tools/`.
 
+mod ask;
 mod bash;
 mod document;
 mod edit;
@@ -50,6 +51,7 @@ pub fn built_in() -> Result<Vec<Box<dyn Tool>>> {
         tool(asset!("tools/edit.json"), false, edit::parse)?,
         tool(asset!("tools/write.json"), false, write::parse)?,
         tool(asset!("tools/bash.json"), false, bash::parse)?,
+        tool(asset!("tools/ask.json"), true, ask::parse)?,
     ])
 }
 

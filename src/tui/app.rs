@@ -1,189 +1,270 @@
-//! The workbench's state: events and keys in, effects and frames out.
+//! The workbench as a whole: its sessions, its dialogs, and the effects that its parts ask for.
 
-use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout};
-use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::{Line, Text};
-use ratatui::widgets::{Block, Borders};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use super::chat::Chat;
-use super::prompt::Prompt;
-use super::slash::{self, Slash};
-use crate::commands::{Shared, transcript};
-use crate::protocol::{Activity, Answer, Command, Delivery, Event, Status};
+use anyhow::{Context, Result};
+use futures_util::stream::BoxStream;
+use tokio::task::JoinHandle;
+
+use super::component::{Component, Cx, Effect};
+use super::frame::Frame;
+use super::look::{Key, Look, Role, actions};
+use super::seat::{Alert, Seat};
+use super::tasks::Tasks;
+use super::terminal::Screen;
+use super::terminal::signals::{self, Signal};
+use super::text::Highlighter;
+use super::{Launch, setup, slash, status};
+use crate::config::{self, Config, Flags, Paths};
+use crate::protocol::{Draft, SessionId};
+use crate::runtime::{Attendance, Runtime, Session};
 use crate::util::text;
 
-pub enum Effect {
-    Send(Command),
-    Run(Shared),
-    Fork(Option<usize>),
-    Repaint,
-    Suspend,
-    Quit,
+pub const INTERRUPTED: u8 = 130;
+const TOAST_LIFE: Duration = Duration::from_secs(4);
+
+actions! {
+    /// Anywhere
+    Global in "global" {
+        /// Find any command or action
+        Palette,
+        /// List the keys and commands
+        Help,
+        /// Go to the next pane
+        NextPane,
+        /// Give this pane the whole screen, or go back
+        Zoom,
+        /// Make the chat wider
+        WidenChat,
+        /// Make the chat narrower
+        NarrowChat,
+        /// Go to the next mode
+        CycleMode,
+        /// Go to the next open session
+        NextSession,
+        /// Stop the running turn
+        Interrupt,
+        /// Stop the running turn, or else quit
+        Cancel,
+        /// Go back to the shell until fg
+        Suspend,
+        /// Draw the screen afresh
+        Redraw,
+    }
 }
 
-#[derive(Default)]
 pub struct App {
-    pub chat: Chat,
-    prompt: Prompt,
-    status: Status,
-    /// Whether there is anything to resume.
-    pub was_used: bool,
+    pub screen: Screen,
+    pub cx: Cx,
+    pub frame: Frame,
+    pub seats: Vec<Seat>,
+    /// The one in view. There is none while a first provider is being set up.
+    pub current: usize,
+    pub dialogs: Vec<Box<dyn Component>>,
+    /// The keys of a chord so far.
+    pub chord: Vec<Key>,
+    pub toast: Option<(Role, String, Instant)>,
+    /// As far as the terminal says.
+    pub has_window_focus: bool,
+    pub exit: Option<ExitCode>,
+    pub paths: Paths,
+    pub flags: Flags,
+    notify: String,
+    signals: BoxStream<'static, Signal>,
+    /// Another program has had the terminal since the last tick, so a signal to suspend was meant for that.
+    has_lent_terminal: bool,
+    closing: Vec<JoinHandle<()>>,
 }
 
 impl App {
-    pub fn apply(&mut self, event: Event) {
-        match event {
-            Event::Entry(record) => {
-                self.was_used = true;
-                self.chat.entry(&record);
-            }
-            Event::Status(status) => {
-                if let Some(question) = status.question.as_ref().filter(|_| status.question != self.status.question) {
-                    self.chat.output(&text::escaped(&question.action));
-                    let lasting =
-                        Some(transcript::describe_grants(&question.grants)).filter(|grants| !grants.is_empty());
-                    let lasting =
-                        lasting.map(|grants| format!("\nA lasting answer allows {grants}.")).unwrap_or_default();
-                    self.chat.notice(&format!("Allow this? {}{lasting}", text::escaped(&question.reasons.join("\n"))));
-                }
-                self.status = status;
-            }
-            Event::Delta(delta) => self.chat.delta(&delta),
-            Event::Retrying { reason, wait_millis, .. } => {
-                self.chat.discard_progress();
-                self.chat.notice(&format!("{reason}; retrying in {} s", wait_millis.div_ceil(1000)));
-            }
-            Event::Waiting { reason } => self.chat.notice(&reason),
-            Event::CallStarted { call } => self.chat.running(&call, ""),
-            Event::CallOutput { call, tail } => self.chat.running(&call, &tail),
-            Event::Returned { texts } => {
-                let draft = Some(self.prompt.take()).filter(|draft| !draft.is_empty());
-                self.prompt.insert(&texts.into_iter().chain(draft).collect::<Vec<_>>().join("\n"));
-            }
-            Event::Fault { message } => self.chat.error(&message),
-        }
-    }
-
-    pub fn show_output(&mut self, output: anyhow::Result<String>) {
-        match output {
-            Ok(text) => self.chat.output(&text),
-            Err(error) => self.chat.error(&format!("{error:#}")),
-        }
-    }
-
-    pub fn handle(&mut self, input: Input) -> Option<Effect> {
-        match input {
-            Input::Key(key) if key.kind != KeyEventKind::Release => return self.key(key),
-            Input::Paste(text) => self.prompt.insert(&text),
-            _ => {}
-        }
-        None
-    }
-
-    fn key(&mut self, key: KeyEvent) -> Option<Effect> {
-        let (control, is_busy) = (key.modifiers == KeyModifiers::CONTROL, self.status.activity != Activity::Idle);
-        match key.code {
-            // With Ctrl, so that a word that was being typed cannot answer a question that has just appeared.
-            KeyCode::Char(letter @ ('y' | 's' | 'p' | 'n'))
-                if control && let Some(question) = &self.status.question =>
-            {
-                let answer = match letter {
-                    'y' => Answer::Once,
-                    's' => Answer::Session,
-                    'p' => Answer::Project,
-                    _ => Answer::No(self.prompt.take()),
-                };
-                return Some(Effect::Send(Command::Answer { question: question.id, answer }));
-            }
-            KeyCode::Esc => return Some(Effect::Send(Command::Interrupt)),
-            KeyCode::Char('c') if control && is_busy => return Some(Effect::Send(Command::Interrupt)),
-            KeyCode::Char('c' | 'd') if control && self.prompt.is_empty() => return Some(Effect::Quit),
-            KeyCode::Char('c') if control => self.prompt.clear(),
-            KeyCode::Char('z') if control => return Some(Effect::Suspend),
-            KeyCode::Char('l') if control => return Some(Effect::Repaint),
-            KeyCode::Char('j') if control => self.prompt.insert("\n"),
-            KeyCode::Enter if key.modifiers.is_empty() => return self.submit(Delivery::Steer),
-            KeyCode::Tab if is_busy => return self.submit(Delivery::FollowUp),
-            KeyCode::PageUp => self.chat.scroll(-1),
-            KeyCode::PageDown => self.chat.scroll(1),
-            _ => self.prompt.key(key),
-        }
-        None
-    }
-
-    fn submit(&mut self, delivery: Delivery) -> Option<Effect> {
-        let text = Some(self.prompt.text()).filter(|text| !text.trim().is_empty())?;
-        self.chat.follow();
-        let effect = match slash::parse(&text) {
-            None => Effect::Send(Command::Prompt { text, delivery }),
-            Some(Ok(Slash::Model { name, provider })) => Effect::Send(Command::UseModel { provider, model: name }),
-            Some(Ok(Slash::Mode { mode })) => Effect::Send(Command::UseMode { mode }),
-            Some(Ok(Slash::Compact)) => Effect::Send(Command::Compact),
-            Some(Ok(Slash::Shared(command))) => Effect::Run(command),
-            Some(Ok(Slash::Fork { before })) => Effect::Fork(before),
-            Some(Ok(Slash::Quit)) => Effect::Quit,
-            Some(Err(help)) => {
-                // A mistake stays in the box, to be mended.
-                if !help.starts_with("error") {
-                    self.prompt.clear();
-                }
-                self.chat.output(&help);
-                return None;
-            }
+    pub fn open(Launch { config, flags, session, greeting }: Launch, tasks: Tasks) -> Result<Self> {
+        let ((look, mistakes), signals) = (Look::load(&config, &tasks)?, signals::listen()?);
+        let has_mouse = config.value::<String>(config::Key::Mouse).is_none_or(|mouse| mouse == "on");
+        let mut app = Self {
+            screen: Screen::open(&config.paths.crashes(), has_mouse)?,
+            cx: Cx { look, highlighter: Highlighter::new(tasks.waker.clone()), tasks, effects: Default::default() },
+            frame: Frame::default(),
+            seats: Vec::new(),
+            current: 0,
+            dialogs: Vec::new(),
+            chord: Vec::new(),
+            toast: None,
+            has_window_focus: true,
+            exit: None,
+            paths: config.paths.clone(),
+            flags,
+            notify: config.value(config::Key::Notify).unwrap_or("bell".into()),
+            signals,
+            has_lent_terminal: false,
+            closing: Vec::new(),
         };
-        self.prompt.clear();
-        Some(effect)
-    }
-
-    pub fn draw(&mut self, frame: &mut Frame) {
-        let queued = self.status.queue.iter().map(|queued| {
-            let when = if queued.delivery == Delivery::Steer { "next step" } else { "afterwards" };
-            Line::from(format!("  {when}: {}", text::headline(&queued.text, 200))).dim()
-        });
-        let queued = Text::from_iter(queued);
-        let prompt_height = self.prompt.height(frame.area().width) + 2;
-        let heights = [queued.height().min(4) as u16, prompt_height, 1, 1].map(Constraint::Length);
-        let [chat, queue, prompt, status, keys] =
-            frame.area().layout(&Layout::vertical([Constraint::Fill(1)].into_iter().chain(heights)));
-        self.chat.draw(frame, chat);
-        frame.render_widget(queued, queue);
-        let border = Block::new().borders(Borders::TOP | Borders::BOTTOM).border_style(Style::new().dim());
-        frame.render_widget(&border, prompt);
-        self.prompt.draw(frame, border.inner(prompt));
-        frame.render_widget(self.status_line(), status);
-        frame.render_widget(Line::from(self.keys()).dim(), keys);
-    }
-
-    fn status_line(&self) -> Line<'static> {
-        let status = &self.status;
-        let (state, colour) = match status.activity {
-            _ if status.question.is_some() => ("needs you", Color::Yellow),
-            Activity::Idle => ("ready", Color::Green),
-            Activity::Working => ("working", Color::Blue),
-            Activity::Compacting => ("summarising", Color::Blue),
-        };
-        let mut facts = vec![text::headline(&status.model, 40), status.mode.name().into()];
-        facts.extend(status.protection.map(|protection| protection.describe(status.mode).into()));
-        if let Some(percent) = (status.context_tokens * 100).checked_div(status.context_window) {
-            facts.push(format!("{percent}% of {}", transcript::describe_tokens(status.context_window)));
+        match session {
+            Some(session) => app.add_seat(session),
+            None => setup::open(&config, &mut app.cx),
         }
-        facts.extend(status.usage.cost.map(transcript::describe_cost));
-        facts.retain(|fact| !fact.is_empty());
-        Line::from_iter([state.fg(colour).bold(), format!(" · {}", facts.join(" · ")).into()])
+        if let (Some((notice, text)), Some(seat)) = (greeting, app.seats.first_mut()) {
+            seat.chat.notice(&notice);
+            seat.chat.set_draft(Draft { text, ..Draft::default() });
+        }
+        app.cx.effects.extend(mistakes.into_iter().map(Effect::Fail));
+        app.settle(0);
+        Ok(app)
     }
 
-    fn keys(&self) -> &'static str {
-        match self.status.activity {
-            _ if self.status.question.as_ref().is_some_and(|question| question.grants.is_empty()) => {
-                "Ctrl+Y yes · Ctrl+N no, with what you typed"
+    /// What can wait until the first frame is out.
+    pub fn settle_in(&mut self) {
+        if let Err(error) = self.cx.look.watch() {
+            self.fail(self.current, &error.context("themes and keymaps will not reload when they are saved"));
+        }
+    }
+
+    /// Gives the terminal back first, since stopping a command can take a moment.
+    pub async fn close(self) -> Vec<SessionId> {
+        let Self { screen, seats, closing, .. } = self;
+        drop(screen);
+        let used = seats.iter().filter(|seat| !seat.title.is_empty()).map(|seat| seat.session.id().clone()).collect();
+        tokio::join!(
+            futures_util::future::join_all(seats.into_iter().map(Seat::close)),
+            futures_util::future::join_all(closing)
+        );
+        used
+    }
+
+    pub fn seat(&mut self) -> Result<&mut Seat> {
+        self.seats.get_mut(self.current).context("no session is open yet")
+    }
+
+    pub fn start_session(&mut self) -> Result<()> {
+        let session = self.runtime()?.start(Attendance::Attended)?;
+        self.add_seat(session);
+        Ok(())
+    }
+
+    /// With the settings as they are now.
+    pub fn runtime(&self) -> Result<Runtime> {
+        Runtime::open(Config::load(self.paths.clone(), &self.flags)?)
+    }
+
+    pub fn add_seat(&mut self, session: Session) {
+        self.seats.push(Seat::new(session, self.seats.is_empty(), &self.cx));
+        self.switch_to(self.seats.len() - 1);
+        self.cx.tasks.waker.wake_by_ref();
+    }
+
+    pub fn switch_to(&mut self, index: usize) {
+        (self.current, self.seats[index].has_news) = (index, false);
+        self.frame.focus(0);
+    }
+
+    pub fn remove_seat(&mut self, index: usize) {
+        self.closing.push(tokio::spawn(self.seats.remove(index).close()));
+        self.current -= usize::from(self.current > index || self.current == self.seats.len() && self.current > 0);
+    }
+
+    /// Takes in everything that has happened without the person.
+    pub fn tick(&mut self) {
+        let is_suspension_stale = std::mem::take(&mut self.has_lent_terminal);
+        while let Some(signal) = self.cx.tasks.next(&mut self.signals) {
+            match signal {
+                Signal::Stop => self.exit = Some(INTERRUPTED.into()),
+                Signal::Suspend if !is_suspension_stale => _ = self.screen.suspend(),
+                // A terminal may have dropped or moved cells, even if it has come back to the same size.
+                Signal::Resize | Signal::Suspend => self.screen.repaint(),
             }
-            _ if self.status.question.is_some() => {
-                "Ctrl+Y once · Ctrl+S session · Ctrl+P project · Ctrl+N no, with what you typed"
+        }
+        self.toast.take_if(|(.., since)| since.elapsed() >= TOAST_LIFE);
+        for index in 0..self.seats.len() {
+            let alert = self.seats.get_mut(index).and_then(|seat| seat.tick(&mut self.cx));
+            alert.into_iter().for_each(|alert| self.alert(index, alert));
+            self.settle(index);
+        }
+        self.dialogs.last_mut().into_iter().for_each(|dialog| dialog.tick(&mut self.cx));
+        let mistakes = self.cx.look.reload();
+        self.cx.effects.extend(mistakes.into_iter().map(Effect::Fail));
+        self.settle(self.current);
+    }
+
+    /// When the screen would next differ even if nothing happened.
+    pub fn next_change(&self) -> Option<Instant> {
+        let is_spinning = self.seats.get(self.current).is_some_and(|seat| seat.is_busy() && !seat.needs_person());
+        let toast = self.toast.as_ref().map(|(.., since)| *since + TOAST_LIFE);
+        is_spinning.then(|| self.frame.drawn_at + status::SPINNER_STEP).into_iter().chain(toast).min()
+    }
+
+    /// Carries out the effects that have been asked for, on behalf of this session.
+    pub fn settle(&mut self, seat: usize) {
+        while let Some(effect) = self.cx.effects.pop_front() {
+            let seat = seat.min(self.seats.len().saturating_sub(1));
+            self.carry_out(effect, seat).unwrap_or_else(|error| self.fail(seat, &error));
+        }
+        if self.seats.is_empty() && self.dialogs.is_empty() {
+            self.exit.get_or_insert(ExitCode::SUCCESS);
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect, seat: usize) -> Result<()> {
+        match effect {
+            Effect::Send(command) => {
+                self.seats.get(seat).map_or(Ok(()), |seat| seat.session.handle().blocking_send(command))?
             }
-            Activity::Idle => "Enter send · Ctrl+J new line · PgUp scroll · /help · Ctrl+C quit",
-            _ => "Esc interrupt · Enter steer · Tab queue for afterwards · PgUp scroll",
+            Effect::Do(deed) => self.perform(deed)?,
+            Effect::Run(words) => slash::run(words, self)?,
+            Effect::Open(dialog) => self.dialogs.push(dialog),
+            Effect::Close => _ = self.dialogs.pop(),
+            Effect::Toast(role, words) => self.toast = Some((role, words, Instant::now())),
+            Effect::Aside(..) if self.frame.is_focused(0) && seat == self.current => {}
+            Effect::Aside(role, words) => self.cx.emit(Effect::Toast(role, words)),
+            Effect::Fail(error) => return Err(error),
+            Effect::Copy(text) if text.is_empty() => {}
+            Effect::Copy(text) => {
+                let size = text::count(text.lines().count(), "line");
+                // Wherever it is pasted may be a terminal too.
+                self.screen.copy(text::printable(&text).into_owned())?;
+                self.cx.toast(format!("Copied {size}"));
+            }
+            Effect::Draft(draft) => self.seat()?.chat.set_draft(draft),
+            Effect::Edit(text) => {
+                self.has_lent_terminal = true;
+                self.cx.tasks.waker.wake_by_ref();
+                let text = self.screen.edit(&text, &self.paths.home)?;
+                self.seat()?.chat.set_draft(Draft { text: text::printable(&text).into_owned(), ..Draft::default() });
+            }
+            Effect::Focus(title) => slash::run(vec!["pane".into(), title.into()], self)?,
+            Effect::TryTheme(name) => {
+                let name = name.unwrap_or(self.cx.look.theme_name.clone());
+                self.cx.look.show_theme(&name).unwrap_or_else(|error| self.cx.warn(format!("{error:#}")));
+            }
+            Effect::Begin(flags) => {
+                self.flags.settings.retain(|flag| !flag.name.key().follows_provider());
+                self.flags.settings.extend(flags.settings);
+                self.dialogs.clear();
+                self.start_session()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, seat: usize, error: &anyhow::Error) {
+        let words = format!("{error:#}");
+        self.seats.get_mut(seat).into_iter().for_each(|seat| seat.chat.error(&words));
+        let is_in_view = seat == self.current && self.seats.get(seat).is_some_and(|seat| seat.chat.is_following());
+        if !is_in_view || !self.frame.is_focused(0) || !self.dialogs.is_empty() {
+            self.toast = Some((Role::Error, text::headline(&words, 400), Instant::now()));
+        }
+    }
+
+    /// A turn's end is worth a bell only if the person is looking elsewhere.
+    fn alert(&mut self, seat: usize, alert: Alert) {
+        let is_in_view = seat == self.current;
+        self.seats[seat].has_news |= !is_in_view;
+        let notice = match alert {
+            Alert::Finished if is_in_view && self.has_window_focus => return,
+            Alert::Finished => "kitty has finished",
+            Alert::NeedsPerson => "kitty needs you",
+        };
+        if self.notify != "off" {
+            self.screen.alert((self.notify == "desktop").then_some(notice)).ok();
         }
     }
 }

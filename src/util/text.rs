@@ -27,7 +27,7 @@ pub fn escaped(text: &str) -> String {
     shown
 }
 
-fn is_unprintable(c: char) -> bool {
+pub fn is_unprintable(c: char) -> bool {
     let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     reorders_text || (c.is_control() && c != '\n' && c != '\t')
 }

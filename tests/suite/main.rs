@@ -24,4 +24,5 @@ mod toolchains;
 mod undo;
 mod undo_at_random;
 mod undo_limits;
+mod views;
 mod workbench;

@@ -45,6 +45,7 @@ impl<'a> Older<'a> {
                     add("agent", &reply.text(), 8_000);
                     reply.calls().for_each(|call| add(&format!("agent calls {}", call.name), &call.arguments, 2_000));
                 }
+                Entry::Direct { call } => add(&format!("user calls {}", call.name), &call.subject(), 2_000),
                 Entry::Result(result) => add("result", &result.text, 3_000),
                 Entry::TurnEnded(Outcome::Done) => add("kitty", "That request was finished.", usize::MAX),
                 Entry::TurnEnded(_) => add("kitty", "Work on that request stopped before it was finished.", usize::MAX),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Invocation, find, name_for, show, turn_of};
-use crate::checkpoint::{FileDiff, Name, Sides, is_chosen};
+use crate::checkpoint::{FileDiff, Kind, Name, Sides, is_chosen};
 use crate::config;
 use crate::git::diff;
 use crate::policy::Zone;
@@ -17,7 +17,7 @@ use crate::util::text;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Only these files or folders
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
     /// Against HEAD, untracked files included (the default in a repository)
     #[arg(long, group = "scope")]
     head: bool,
@@ -33,27 +33,40 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Scope {
+pub enum Scope {
     Head,
     Session,
     Turn(Option<ChangeId>),
     Change(ChangeId),
+    /// What going back would take away: all that has changed since a named checkpoint, or the session's steps from
+    /// this one on.
+    Since(ChangeId),
+}
+
+impl Args {
+    /// `None` if none was named.
+    pub fn scope(&self) -> Option<Scope> {
+        let named = [self.change.map(Scope::Change), self.turn.map(Scope::Turn), self.head.then_some(Scope::Head)];
+        named.into_iter().flatten().next().or(self.session.then_some(Scope::Session))
+    }
 }
 
 /// With secret files withheld. `session` defaults to the workspace's latest.
-fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Name]) -> Result<Vec<FileDiff>> {
+pub fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Name]) -> Result<Vec<FileDiff>> {
     let history = runtime.history()?;
     let (checkpoints, changes) = (&history.checkpoints, history.checkpoints.changes()?);
     let wanted = |path: &Path| {
         is_chosen(path, only).then(|| history.places.zone(&checkpoints.root().join(path)) == Zone::Secret)
     };
+    let steps_from = |start| runtime.steps_of(&runtime.session(session)?, &(start..Timestamp::MAX), &changes);
     match scope {
         Scope::Head => checkpoints.diff_from_head(&wanted)?.context("this is not a Git repository; try --session"),
         Scope::Change(id) => checkpoints.diff_of(&find(&changes, id)?, &wanted),
-        Scope::Session => checkpoints.diff_since(
-            &runtime.steps_of(&runtime.session(session)?, &(Timestamp::MIN..Timestamp::MAX), &changes)?,
-            &wanted,
-        ),
+        Scope::Session => checkpoints.diff_since(&steps_from(Timestamp::MIN)?, &wanted),
+        Scope::Since(id) => match changes.iter().find(|change| change.id == id && change.kind == Kind::Checkpoint) {
+            Some(named) => checkpoints.diff_since(std::slice::from_ref(named), &wanted),
+            None => checkpoints.diff_since(&steps_from(find(&changes, id)?.at)?, &wanted),
+        },
         Scope::Turn(within) => {
             let within = within.map(|id| find(&changes, id)).transpose()?;
             let (session, span) = turn_of(runtime, within.as_ref(), session)?;
@@ -63,19 +76,12 @@ fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Name]) 
 }
 
 pub fn run(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()> {
-    let scope = match (args.change, args.turn) {
-        (Some(id), _) => Scope::Change(id),
-        (_, Some(within)) => Scope::Turn(within),
-        _ if args.head || (!args.session && call.paths.workspace.join(".git").exists()) => Scope::Head,
-        _ => Scope::Session,
-    };
-    let only: Vec<_> = args.paths.iter().map(|path| name_for(path, call)).collect();
+    let scope =
+        args.scope().unwrap_or(if call.paths.workspace.join(".git").exists() { Scope::Head } else { Scope::Session });
+    let only: Vec<_> = args.paths.iter().map(|path| name_for(path, &call.paths)).collect();
     let mut patches = Vec::new();
     for file in diffs(runtime, call.session(), scope, &only)? {
-        patches.push((
-            show(&file.name),
-            runtime.config.secrets.redact(&patch(&file, args.change.is_some())?).into_owned(),
-        ));
+        patches.push((show(&file.name), patch(runtime, &file, args.change.is_some())?));
     }
     if patches.is_empty() {
         let missing =
@@ -91,7 +97,8 @@ pub fn run(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()> 
     call.report(&data, || patches.iter().map(|(_, patch)| text::escaped(&patch.replace("\r\n", "\n"))).collect())
 }
 
-fn patch(file: &FileDiff, numbers_hunks: bool) -> Result<String> {
+/// A file's part of a unified diff, without any secret.
+pub fn patch(runtime: &Runtime, file: &FileDiff, numbers_hunks: bool) -> Result<String> {
     let name = show(&file.name).replace('\n', "\\n");
     let side = |mode: Option<u32>, prefix| mode.map_or("/dev/null".into(), |_| format!("{prefix}/{name}"));
     let git_mode = |mode: u32| if mode > 0o7777 { mode } else { 0o100_000 | mode };
@@ -104,9 +111,7 @@ fn patch(file: &FileDiff, numbers_hunks: bool) -> Result<String> {
         _ => {}
     }
     match &file.sides {
-        Sides::Secret => patch.push_str("A secret file changed. Its contents are not shown.\n"),
-        Sides::Binary => patch.push_str("A binary file changed.\n"),
-        Sides::NotCaptured => patch.push_str("It changed, but is ignored or too large to compare.\n"),
+        Sides::Secret | Sides::Binary | Sides::NotCaptured => writeln!(patch, "{}", without_lines(&file.sides))?,
         Sides::Text(old, new) if old == new => {}
         Sides::Text(old, new) => {
             writeln!(patch, "--- {}\n+++ {}", side(file.modes.0, "a"), side(file.modes.1, "b"))?;
@@ -119,5 +124,16 @@ fn patch(file: &FileDiff, numbers_hunks: bool) -> Result<String> {
             }
         }
     }
-    Ok(patch)
+    Ok(runtime.config.secrets.redact(&patch).into_owned())
+}
+
+/// Why a changed file has no lines to show.
+pub fn without_lines(sides: &Sides) -> &'static str {
+    match sides {
+        Sides::Secret => "A secret file changed. Its contents are not shown.",
+        Sides::Binary => "A binary file changed.",
+        Sides::NotCaptured => "It changed, but is ignored or too large to compare.",
+        Sides::Text(_, new) if new.is_empty() => "The file is empty.",
+        Sides::Text(..) => "Only its mode changed.",
+    }
 }

@@ -10,12 +10,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
+pub use diff::{Scope, diffs, patch, without_lines};
 use jiff::Timestamp;
 use serde::Serialize;
+pub use undo::reject;
 
 use super::{Invocation, table, transcript};
 use crate::checkpoint::{self as checkpoints, Change, FileChange, Kind, Name, State, path_of};
-use crate::config;
+use crate::config::{self, Paths};
 use crate::protocol::ChangeId;
 use crate::runtime::{Runtime, Stored};
 use crate::util::text;
@@ -134,15 +136,15 @@ fn some_of(names: &[String], most: usize) -> String {
 }
 
 /// A path that the person typed, as the checkpoints name it. A link at its end is not followed.
-fn name_for(path: &Path, call: &Invocation) -> Name {
-    let path = config::expand(path, &call.paths.folder);
+pub fn name_for(path: &Path, paths: &Paths) -> Name {
+    let path = config::expand(path, &paths.folder);
     let path = match (path.parent(), path.file_name()) {
         (Some(folder), Some(last)) if !path.as_os_str().as_encoded_bytes().ends_with(b"/.") => {
             crate::policy::resolve_loosely(folder).join(last)
         }
         _ => crate::policy::resolve_loosely(&path),
     };
-    checkpoints::name_of(path.strip_prefix(&call.paths.workspace).unwrap_or(&path))
+    checkpoints::name_of(path.strip_prefix(&paths.workspace).unwrap_or(&path))
 }
 
 fn find(changes: &[Change], id: ChangeId) -> Result<Change> {

@@ -12,7 +12,7 @@ use crate::util::text;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The prompt to go back to before; with none, the prompts are listed
-    number: Option<usize>,
+    pub number: Option<usize>,
     /// Only the files
     #[arg(long, conflicts_with = "conversation")]
     files: bool,

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Invocation, describe, find, name_for, notable, show, some_of, turn_of};
-use crate::checkpoint::{Change, Choice, Kind, Name, Plan, is_chosen, path_of};
-use crate::commands::Input;
-use crate::protocol::ChangeId;
+use crate::checkpoint::{Change, Choice, FileChange, FileDiff, Kind, Name, Plan, is_chosen, path_of};
+use crate::commands::{Input, NeedsChoice};
+use crate::protocol::{ChangeId, SessionId};
 use crate::runtime::{History, Runtime, Stored};
 use crate::util::text;
 
@@ -21,6 +21,9 @@ pub struct Args {
     /// Every step of that change's turn, or of the latest turn
     #[arg(long)]
     turn: bool,
+    /// That step and every later one of its session
+    #[arg(long, requires = "id", conflicts_with_all = ["turn", "hunk"])]
+    onward: bool,
     /// Only this hunk, as `kitty diff --change ID` numbers them
     #[arg(long, value_name = "N", conflicts_with = "turn")]
     hunk: Option<usize>,
@@ -51,12 +54,16 @@ pub fn undo(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()>
             ensure_nothing_dropped(runtime, &session, &span, &changes, &args.manner)?;
             runtime.steps_of(&session, &span, &changes)?
         }
+        Some(change) if args.onward => {
+            let (session, span) = (turn_of(runtime, Some(&change), call.session())?.0, change.at..Timestamp::MAX);
+            runtime.steps_of(&session, &span, &changes)?
+        }
         Some(change) if change.undone => {
             bail!("change {} is already undone; `kitty changes` shows the undo that can be taken back", change.id)
         }
         Some(change) => vec![change],
         None => {
-            let only: Vec<_> = args.manner.file.iter().map(|path| name_for(path, call)).collect();
+            let only: Vec<_> = args.manner.file.iter().map(|path| name_for(path, &call.paths)).collect();
             let touches = |change: &Change| {
                 only.is_empty()
                     || history
@@ -73,7 +80,7 @@ pub fn undo(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()>
     chosen.retain(|change| !change.undone);
     if chosen.is_empty() {
         return call.report(&json!({ "id": null, "paths": [] }), || {
-            "That turn has no change left to undo, so nothing was changed.".into()
+            "None of those steps is left to undo, so nothing was changed.".into()
         });
     }
     let kind = if chosen[0].kind == Kind::Undo { Kind::Redo } else { Kind::Undo };
@@ -92,6 +99,26 @@ pub fn redo(manner: &Manner, runtime: &Runtime, call: &mut Invocation) -> Result
         manner,
     }
     .run(call)
+}
+
+/// Takes back one hunk of a diff, or its whole file, and says what was done. This is a change that `undo` reverses.
+pub fn reject(runtime: &Runtime, session: &SessionId, diff: &FileDiff, hunk: Option<usize>) -> Result<String> {
+    let (mut history, path) = (runtime.history()?, show(&diff.name));
+    let turn = history.turn()?;
+    let plan = history.checkpoints.plan_rejection(&turn, diff, hunk)?;
+    ensure!(plan.conflicts.is_empty(), "nothing was changed, because later edits to {path} overlap it");
+    ensure!(plan.uncovered.is_empty(), "nothing was changed, because {path} is too large to be brought back");
+    let what = if hunk.is_some() { format!("a hunk of {path}") } else { format!("the changes to {path}") };
+    let subject = format!("a rejection of {what}");
+    let id = history.checkpoints.carry_out(&turn, &plan, Kind::Restore, subject.clone())?;
+    ensure!(id.is_some(), "that has been taken back already");
+    runtime.tell(std::slice::from_ref(session), &tidings(&subject, &[path]))?;
+    Ok(format!("Rejected {what}"))
+}
+
+fn tidings(subject: &str, paths: &[String]) -> String {
+    let paths = some_of(paths, 30);
+    format!("The user ran {subject}, which changed these files: {paths}. Read them again before you rely on them.")
 }
 
 /// Taking back only the later part of some work would look like taking back all of it.
@@ -124,7 +151,7 @@ pub struct Reversal<'a> {
 
 impl Reversal<'_> {
     pub fn run(mut self, call: &mut Invocation) -> Result<()> {
-        let only = self.manner.file.iter().map(|path| name_for(path, call)).collect();
+        let only = self.manner.file.iter().map(|path| name_for(path, &call.paths)).collect();
         let mut choice = Choice { only, hunk: self.hunk, force: self.manner.force };
         // Before the workspace's turn is taken, so that no agent waits on the person.
         if choice.only.is_empty() && !self.manner.yes && self.changes.iter().any(|change| change.uncertain) {
@@ -143,11 +170,7 @@ impl Reversal<'_> {
             sessions.extend(self.runtime.session(call.session()).ok().map(|session| session.id));
             sessions.sort();
             sessions.dedup();
-            let told = format!(
-                "The user ran {subject}, which changed these files: {}. Read them again before you rely on them.",
-                some_of(&paths, 30)
-            );
-            self.runtime.tell(&sessions, &told)?;
+            self.runtime.tell(&sessions, &tidings(&subject, &paths))?;
         }
         let uncovered: Vec<_> = plan.uncovered.iter().map(|name| show(name)).collect();
         let head = self.history.checkpoints.head();
@@ -202,6 +225,15 @@ impl Reversal<'_> {
             uncertain.join(", "),
             uncertain[0]
         );
+        if call.input == Input::None {
+            let one = |file: &FileChange| {
+                let path = call.paths.workspace.join(path_of(&file.name));
+                (format!("Only this: {}", describe(file)), vec![format!("--file={}", path.display())])
+            };
+            let all = (format!("Take back all of it: {}", text::count(files.len(), "file")), vec!["--yes".into()]);
+            let question = format!("Change {} may hold your own saves", uncertain.join(", "));
+            bail!(NeedsChoice { question, choices: [all].into_iter().chain(files.iter().map(one)).collect() });
+        }
         ensure!(
             call.input == Input::Terminal,
             "{preview}\nNothing was changed. Choose files with --file PATH, or take them all with --yes."

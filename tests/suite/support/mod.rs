@@ -1,5 +1,6 @@
 mod desk;
 mod model;
+mod snapshot;
 mod terminal;
 mod wires;
 
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 
 pub use desk::{Desk, KEY, Run, Tree};
 pub use model::{Model, Reply, Request, bash, call, say, serve_connection};
-pub use terminal::Terminal;
+pub use terminal::{KITTY, Terminal, key};
 
 /// The value of `KITTY_PROVIDER` for each wire.
 pub const WIRES: [&str; 3] = ["openai-compatible", "openai", "anthropic"];

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -12,6 +13,10 @@ use super::wires;
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     pub text: String,
+    /// On Chat Completions alone.
+    pub reasoning: String,
+    /// Text to send first, a piece at a time, until the sender is dropped. On Chat Completions alone.
+    pub pieces: Option<Arc<Mutex<Receiver<String>>>>,
     /// Each call's tool and its arguments, which need not be JSON.
     pub calls: Vec<(String, String)>,
     /// Events to send in place of those for `text` and `calls`.
@@ -47,6 +52,11 @@ impl Reply {
 
     pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
         Self { events: events.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn streamed() -> (Self, Sender<String>) {
+        let (sender, pieces) = std::sync::mpsc::channel();
+        (Self { pieces: Some(Arc::new(pieces.into())), ..Self::default() }, sender)
     }
 
     /// Both replies' calls, in one.
@@ -200,8 +210,13 @@ pub fn serve_connection(model: &Model, connection: impl Read + Write) -> Option<
         let events = wires::events(wire, &reply, reply.input_tokens.unwrap_or(request.text.len() / 4));
         let mut response =
             String::from("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n");
+        let chunk = |event: &str| format!("{:x}\r\ndata: {event}\n\n\r\n", event.len() + "data: \n\n".len());
+        while let Some(piece) = reply.pieces.as_ref().and_then(|pieces| pieces.lock().unwrap().recv().ok()) {
+            let event = json!({ "choices": [{ "index": 0, "delta": { "content": piece } }] }).to_string();
+            out.write_all((std::mem::take(&mut response) + &chunk(&event)).as_bytes()).ok()?;
+        }
         for event in events.iter().take(reply.cut_after.or(reply.stall_after).unwrap_or(usize::MAX)) {
-            response += &format!("{:x}\r\ndata: {event}\n\n\r\n", event.len() + "data: \n\n".len());
+            response += &chunk(event);
         }
         if reply.cut_after.or(reply.stall_after).is_none() {
             response += "0\r\n\r\n";

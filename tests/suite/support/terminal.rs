@@ -1,11 +1,38 @@
 //! kitty in a pseudo-terminal whose screen can be read.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use unicode_width::UnicodeWidthStr;
 
 use super::{Desk, Model, until};
+
+pub const KITTY: &str = env!("CARGO_BIN_EXE_kitty");
+
+/// What a terminal sends for the keys that are no letter.
+pub mod key {
+    pub const UP: &str = "\x1b[A";
+    pub const DOWN: &str = "\x1b[B";
+    pub const RIGHT: &str = "\x1b[C";
+    pub const LEFT: &str = "\x1b[D";
+    pub const PAGE_UP: &str = "\x1b[5~";
+    pub const PAGE_DOWN: &str = "\x1b[6~";
+    pub const SHIFT_TAB: &str = "\x1b[Z";
+    pub const F1: &str = "\x1bOP";
+    pub const F2: &str = "\x1bOQ";
+    pub const F3: &str = "\x1bOR";
+    /// In a form that cannot run together with the next key.
+    pub const ESC: &str = "\x1b[27u";
+    pub const ENTER: &str = "\x1b[13u";
+
+    pub fn ctrl(letter: char) -> String {
+        char::from(letter as u8 & 0x1f).into()
+    }
+}
 
 pub struct Terminal {
     master: Box<dyn MasterPty + Send>,
@@ -25,19 +52,23 @@ fn cells(count: u16) -> std::num::NonZeroU16 {
 impl Terminal {
     /// Opens the workbench and waits until it is ready.
     pub fn workbench(desk: &Desk, model: &Model, arguments: &[&str]) -> Self {
-        let terminal = Self::start(desk, model, &[&[env!("CARGO_BIN_EXE_kitty")], arguments].concat());
+        let terminal = Self::start(desk, model, &[&[KITTY], arguments].concat());
         terminal.wait_for("ready");
         terminal
     }
 
     pub fn start(desk: &Desk, model: &Model, argv: &[&str]) -> Self {
-        let pty = native_pty_system().openpty(size(100, 30)).unwrap();
+        Self::open(desk, &desk.variables_for(model), argv, (100, 30))
+    }
+
+    pub fn open(desk: &Desk, variables: &BTreeMap<String, String>, argv: &[&str], (columns, rows): (u16, u16)) -> Self {
+        let pty = native_pty_system().openpty(size(columns, rows)).unwrap();
         let mut command = CommandBuilder::from_argv(argv.iter().map(Into::into).collect());
         command.env_clear();
-        desk.variables_for(model).iter().for_each(|(name, value)| command.env(name, value));
+        variables.iter().for_each(|(name, value)| command.env(name, value));
         command.cwd(&desk.repo);
         let child = pty.slave.spawn_command(command).unwrap();
-        let emulator = Arc::new(Mutex::new((vt100::Parser::new(cells(30), cells(100), 0), Vec::new())));
+        let emulator = Arc::new(Mutex::new((vt100::Parser::new(cells(rows), cells(columns), 0), Vec::new())));
         let (mut reader, shared) = (pty.master.try_clone_reader().unwrap(), emulator.clone());
         std::thread::spawn(move || {
             let mut buffer = [0; 8192];
@@ -62,6 +93,43 @@ impl Terminal {
 
     pub fn paste(&mut self, text: &str) {
         self.press(&format!("\x1b[200~{text}\x1b[201~"));
+    }
+
+    /// The column and row where this text starts.
+    #[track_caller]
+    pub fn find(&self, text: &str) -> (usize, usize) {
+        self.wait_for(text);
+        let screen = self.text();
+        let place = |(row, line): (usize, &str)| Some((line[..line.find(text)?].width(), row));
+        screen.lines().enumerate().find_map(place).unwrap()
+    }
+
+    /// Presses the button at one cell and lets it go at another.
+    pub fn drag(&mut self, from: (usize, usize), to: (usize, usize)) {
+        let [from, to] = [from, to].map(|(column, row)| format!("{};{}", column + 1, row + 1));
+        let moved = if from == to { String::new() } else { format!("\x1b[<32;{to}M") };
+        self.press(&format!("\x1b[<0;{from}M{moved}\x1b[<0;{to}m"));
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, text: &str) {
+        let at = self.find(text);
+        self.drag(at, at);
+    }
+
+    /// Waits for the next text that is put on the clipboard by `act`.
+    #[track_caller]
+    pub fn copied_by(&mut self, act: impl FnOnce(&mut Self)) -> String {
+        let before = self.raw().len();
+        act(self);
+        let copied = || Some(self.raw()[before..].split_once("\x1b]52;c;")?.1.split_once('\x07')?.0.to_owned());
+        until("a copy", || copied().is_some());
+        String::from_utf8(STANDARD.decode(copied().unwrap()).unwrap()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_until_gone(&self, text: &str) {
+        until(&format!("{text:?} off the screen"), || !self.text().contains(text));
     }
 
     pub fn resize(&self, cols: u16, rows: u16) {
@@ -92,7 +160,8 @@ impl Terminal {
     pub fn is_restored(&self) -> bool {
         let (screen, modes) = (self.screen(), format!("{:?}", self.master.get_termios().unwrap().local_flags));
         let is_cooked = modes.contains("ICANON") && modes.contains("ISIG");
-        is_cooked && !screen.alternate_screen() && !screen.bracketed_paste() && !screen.hide_cursor()
+        let has_mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
+        is_cooked && !has_mouse && !screen.alternate_screen() && !screen.bracketed_paste() && !screen.hide_cursor()
     }
 
     pub fn pid(&self) -> u32 {

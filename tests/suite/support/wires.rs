@@ -30,7 +30,8 @@ fn halves(text: &str) -> [&str; 2] {
 
 fn chat(reply: &Reply, calls: &[Call], tokens: usize) -> Vec<Value> {
     let delta = |delta| json!({ "choices": [{ "index": 0, "delta": delta }] });
-    let mut events = vec![delta(json!({ "role": "assistant", "content": reply.text }))];
+    let mut events =
+        vec![delta(json!({ "role": "assistant", "reasoning_content": reply.reasoning, "content": reply.text }))];
     for (index, (id, name, arguments)) in calls.iter().enumerate() {
         events.push(delta(json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name } }] })));
         events.extend(

@@ -1,7 +1,7 @@
 //! A process that restores the terminal if kitty dies without the chance to: by `kill -9`, an abort, or the
 //! kernel running out of memory. It sleeps on a pipe whose other end only kitty holds.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -68,7 +68,7 @@ pub fn serve() -> Result<()> {
         modes.local_modes = LocalModes::from_bits_retain(local);
         termios::tcsetattr(&terminal, OptionalActions::Now, &modes).ok();
     }
-    super::terminal::reset_modes(&mut terminal).ok();
+    terminal.write_all(super::LEAVE.as_bytes()).and_then(|()| terminal.flush()).ok();
     crash::write_report(
         &crashes,
         "The workbench was killed or aborted, so there is no backtrace. Its session is saved.",

@@ -1,0 +1,104 @@
+//! Comments on lines, which go to the agent together. Until then they are kept like any draft.
+
+use std::cell::RefCell;
+use std::fmt::Write;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::patch::{Line, NEW, OLD, Patch};
+use crate::commands::transcript::fenced;
+use crate::runtime::Drafts;
+use crate::tui::component::{Cx, Effect};
+use crate::tui::dialog::Ask;
+use crate::util::text;
+
+const DRAFT: &str = "review";
+const LONGEST_QUOTE: usize = 4000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comment {
+    pub path: String,
+    /// The side that its lines are numbered on, and the first and last of them, from zero.
+    side: usize,
+    lines: (u32, u32),
+    quote: String,
+    pub text: String,
+}
+
+impl Comment {
+    /// It is shown under its last line.
+    pub fn is_on(&self, line: &Line) -> bool {
+        line.shows[self.side] == Some(self.lines.1)
+    }
+
+    fn place(&self) -> String {
+        let (first, last) = (self.lines.0 + 1, self.lines.1 + 1);
+        let lines = if first == last { first.to_string() } else { format!("{first}-{last}") };
+        format!("{}:{lines}{}", self.path, if self.side == OLD { " (before the change)" } else { "" })
+    }
+}
+
+/// Shared with the dialog in which a comment is written.
+#[derive(Clone)]
+pub struct Comments {
+    all: Rc<RefCell<Vec<Comment>>>,
+    drafts: Drafts,
+}
+
+impl Comments {
+    pub fn recover(drafts: Drafts) -> Self {
+        let mut all: Vec<Comment> = drafts.recover(DRAFT, false).unwrap_or_default();
+        all.retain(|comment| comment.side <= NEW);
+        Self { all: Rc::new(all.into()), drafts }
+    }
+
+    pub fn all(&self) -> std::cell::Ref<'_, Vec<Comment>> {
+        self.all.borrow()
+    }
+
+    /// Asks for a comment on these lines, or for a change to the one that they have.
+    pub fn write(&self, patch: &Patch, lines: &[Line], cx: &mut Cx) {
+        let side = if lines.iter().any(|line| line.shows[NEW].is_some()) { NEW } else { OLD };
+        let mut numbers = lines.iter().filter_map(|line| line.shows[side]);
+        let Some(first) = numbers.next() else { return cx.warn("Move to a line of the file to comment on it") };
+        let quote = text::both_ends(&patch.quote(lines), LONGEST_QUOTE).into_owned();
+        let blank = Comment {
+            path: patch.path.clone(),
+            side,
+            lines: (first, numbers.next_back().unwrap_or(first)),
+            quote,
+            text: String::new(),
+        };
+        let known = self
+            .all()
+            .iter()
+            .position(|known| (&known.path, known.side, known.lines.1) == (&blank.path, side, blank.lines.1));
+        let comment = known.map_or(blank, |index| self.all()[index].clone());
+        let (title, note, words, comments) =
+            (format!("Comment on {}", comment.place()), comment.quote.clone(), comment.text.clone(), self.clone());
+        let ask = Ask::new(title, note, move |text, cx| {
+            let written = (!text.is_empty()).then(|| Comment { text: text.into(), ..comment.clone() });
+            comments
+                .change(|all| drop(all.splice(known.map_or(all.len()..all.len(), |index| index..index + 1), written)));
+            cx.emit(Effect::Close);
+            Ok(())
+        });
+        cx.open(ask.starting_with(&words));
+    }
+
+    /// All of them as one message. None is left.
+    pub fn take(&self) -> String {
+        let mut review = String::from("I reviewed the changes. Address each comment.");
+        for comment in self.all().iter() {
+            write!(review, "\n\n{}\n{}\n{}", comment.place(), fenced(&comment.quote), comment.text).ok();
+        }
+        self.change(Vec::clear);
+        review
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Vec<Comment>)) {
+        change(&mut self.all.borrow_mut());
+        self.drafts.keep(DRAFT, Some(self.all().clone()).filter(|all| !all.is_empty()));
+    }
+}

@@ -1,0 +1,119 @@
+//! Setting up a provider: which one, where, its key, and a model that has really answered.
+//!
+//! Each step stays under the next, so Esc goes back one. Nothing is saved until the end.
+
+use anyhow::{Result, ensure};
+
+use super::component::{Cx, Effect};
+use super::dialog::{Ask, Entry, Picker, Waiting};
+use crate::commands::doctor::test_connection;
+use crate::commands::login::Login;
+use crate::config::{Config, Paths, Preset};
+use crate::provider::{Endpoint, model_names};
+
+#[derive(Clone)]
+struct Setup {
+    paths: Paths,
+    preset: Preset,
+    login: Login,
+}
+
+pub fn open(config: &Config, cx: &mut Cx) {
+    let entry = |(name, preset): (&str, &Preset)| {
+        let detail = match &preset.base_url {
+            Some(_) if preset.needs_key => "hosted; needs a key".into(),
+            Some(address) => format!("your own server, usually at {address}"),
+            None => "any other server that speaks OpenAI's Chat Completions".into(),
+        };
+        let login = Login { provider: name.into(), ..Login::default() };
+        let setup = Setup { paths: config.paths.clone(), preset: preset.clone(), login };
+        Entry::new(name, move |cx| setup.clone().ask_for_address(cx)).detail(detail)
+    };
+    let note = "Which provider serves your model? To look around first, with no key, quit and run `kitty demo`.";
+    cx.open(Picker::new("Set up kitty", config.presets.iter().map(entry)).note(note).staying_open());
+}
+
+impl Setup {
+    /// Without the environment, whose keys are for the servers that it names.
+    fn config(&self) -> Result<Config> {
+        Config::from_sources(self.paths.clone(), self.login.flags()?.settings, &[])
+    }
+
+    fn ask_for_address(self, cx: &mut Cx) {
+        if self.preset.needs_key {
+            return self.ask_for_key(cx);
+        }
+        let usual = self.preset.base_url.clone().unwrap_or_default();
+        let ask = Ask::new("Address", "Where is the server? The address usually ends in /v1.", move |address, cx| {
+            ensure!(!address.is_empty(), "give an address, such as http://localhost:8000/v1");
+            let mut next = self.clone();
+            next.login.address =
+                Some(address.to_owned()).filter(|address| Some(address) != self.preset.base_url.as_ref());
+            next.login.flags()?;
+            if self.preset.free {
+                next.list_models(cx)?
+            } else {
+                next.ask_for_key(cx)
+            }
+            Ok(())
+        });
+        cx.open(ask.starting_with(&usual));
+    }
+
+    fn ask_for_key(self, cx: &mut Cx) {
+        let optional = if self.preset.needs_key { "" } else { " Leave it empty if the server needs none." };
+        let note = format!(
+            "Paste your key. It is saved in {}, which only you can read.{optional}",
+            self.paths.home.join(".env").display()
+        );
+        let ask = Ask::new(format!("Key for {}", self.login.provider), note, move |key, cx| {
+            ensure!(!key.is_empty() || !self.preset.needs_key, "{} needs a key", self.login.provider);
+            let mut next = self.clone();
+            next.login.key = key.into();
+            next.list_models(cx)
+        });
+        cx.open(ask.masked());
+    }
+
+    fn list_models(self, cx: &mut Cx) -> Result<()> {
+        let config = self.config()?;
+        let endpoint = Endpoint::resolve(&config)?;
+        let words = format!("Asking {} for its models…", endpoint.address());
+        let task = cx.tasks.drive(async move || redacted(model_names(&endpoint).await, &config));
+        cx.open(Waiting::new("Testing", words, task, move |mut names: Vec<String>, cx| {
+            names.sort_by_key(|name| Some(name) != self.preset.model.as_ref());
+            let setup = self.clone();
+            let entry = move |name: &str| {
+                let mut next = setup.clone();
+                next.login.model = Some(name.into());
+                Entry::new(name, move |cx| next.clone().try_model(cx))
+            };
+            let entries: Vec<_> = names.iter().map(|name| entry(name)).collect();
+            cx.open(Picker::new("Choose a model", entries).or_typed(entry).staying_open());
+        }));
+        Ok(())
+    }
+
+    fn try_model(self, cx: &mut Cx) {
+        let (words, setup) =
+            (format!("Sending {} a short request…", self.login.model.as_deref().unwrap_or_default()), self.clone());
+        let task = cx.tasks.drive(async move || {
+            let config = setup.config()?;
+            redacted(test_connection(&config).await, &config)
+        });
+        cx.open(Waiting::new("Testing", words, task, move |report, cx| {
+            match self.login.clone().save(&self.paths).and_then(|_| self.login.flags()) {
+                Ok(flags) => {
+                    cx.emit(Effect::Begin(flags));
+                    cx.toast(format!("Saved. {report}"));
+                }
+                Err(error) => cx.emit(Effect::Fail(error)),
+            }
+        }));
+    }
+}
+
+/// Servers quote the key back in some of their errors.
+fn redacted<T>(outcome: Result<T>, config: &Config) -> Result<T> {
+    outcome.map_err(|error| anyhow::Error::msg(config.secrets.redact(&format!("{error:#}")).into_owned()))
+}

@@ -1,0 +1,155 @@
+//! Commands that open, switch and close sessions.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+
+use crate::commands::transcript::{describe_age, describe_call};
+use crate::protocol::{self, Record, SessionId, Status};
+use crate::provider::Endpoint;
+use crate::runtime::{Attendance, Listing, Session};
+use crate::tui::app::App;
+use crate::tui::dialog::{Entry, Picker};
+use crate::tui::status;
+use crate::util::text;
+
+/// Older ones are found with `/sessions search`.
+const MOST_LISTED: u32 = 1000;
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Open another session; this one goes on working
+    New,
+    /// Close this session and start afresh; it stays saved
+    Clear,
+    /// Switch to an open or an earlier session
+    Resume { id: Option<String> },
+    /// Go on in a copy of this session, from before a prompt if its number is given
+    Fork { before: Option<usize> },
+    /// Close this session; it stays saved
+    Close,
+    /// Leave; every session is saved
+    #[command(alias = "exit")]
+    Quit {
+        /// Even if other sessions are at work
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+impl Command {
+    pub fn run(self, app: &mut App) -> Result<()> {
+        let left = app.current;
+        match self {
+            Self::New => app.start_session()?,
+            Self::Clear => {
+                let was = app.seat()?.status.clone();
+                app.start_session()?;
+                app.remove_seat(left);
+                carry_over(was, &app.seat()?.session)?;
+            }
+            Self::Resume { id: None } => pick(app)?,
+            Self::Resume { id: Some(id) } => {
+                resume(&id, app)?;
+                let seat = &app.seats[left];
+                if app.current != left && seat.title.is_empty() && !seat.is_busy() && !seat.chat.has_draft() {
+                    app.remove_seat(left);
+                }
+            }
+            Self::Fork { before } => {
+                let seat = app.seat()?;
+                ensure!(!seat.title.is_empty(), "there is nothing to copy yet");
+                ensure!(
+                    !seat.is_busy() || before.is_some(),
+                    "a turn is running; interrupt it or let it finish, then fork"
+                );
+                let copy = seat.session.runtime.fork(seat.session.id(), before)?;
+                resume(&copy.0, app)?;
+            }
+            Self::Close if app.seats.len() > 1 => app.remove_seat(left),
+            Self::Close | Self::Quit { yes: true } => app.exit = Some(ExitCode::SUCCESS),
+            Self::Quit { yes: false } => {
+                match app.seats.iter().enumerate().filter(|(index, seat)| *index != left && seat.is_busy()).count() {
+                    0 => app.exit = Some(ExitCode::SUCCESS),
+                    busy => {
+                        let entries =
+                            [Entry::new("Stay", |_| {}), Entry::running("Interrupt and quit", &["quit", "--yes"])];
+                        app.cx.open(Picker::new(
+                            format!("{} still at work", text::count(busy, "other session")),
+                            entries,
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives a fresh session the model and the mode that the person last chose.
+fn carry_over(Status { provider, model, effort, mode, .. }: Status, session: &Session) -> Result<()> {
+    let launched = Endpoint::resolve(&session.runtime.config)?.model;
+    let has_changed = launched.provider != provider || launched.name != model;
+    let model = has_changed.then_some(protocol::Command::UseModel { provider: Some(provider), model: Some(model) });
+    let effort = effort.map(|level| protocol::Command::UseEffort { level });
+    let mut commands = [protocol::Command::UseMode { mode }].into_iter().chain(model).chain(effort);
+    commands.try_for_each(|command| session.handle().blocking_send(command))
+}
+
+fn resume(id: &str, app: &mut App) -> Result<()> {
+    let seat_of = |app: &App, id: &str| app.seats.iter().position(|seat| seat.session.id().0 == id);
+    if let Some(open) = seat_of(app, id) {
+        app.switch_to(open);
+        return Ok(());
+    }
+    let runtime = app.runtime()?;
+    let stored = runtime.session(Some(id))?;
+    match seat_of(app, &stored.id.0) {
+        Some(open) => app.switch_to(open),
+        None => app.add_seat(runtime.resume(&stored, &app.flags, Attendance::Attended)?),
+    }
+    Ok(())
+}
+
+fn pick(app: &mut App) -> Result<()> {
+    let runtime = app.seat()?.session.runtime.clone();
+    let entry = |id: &SessionId, title: &str| {
+        Entry::running(if title.is_empty() { "(new)" } else { title }, &["resume", &id.0]).id(&id.0)
+    };
+    let open = app.seats.iter().enumerate().map(|(index, seat)| {
+        let state = if index == app.current { "this one" } else { status::state(seat).0 };
+        entry(seat.session.id(), &seat.title).aside(format!("{state} · {}", index + 1))
+    });
+    let stored = runtime.sessions(false, Some(MOST_LISTED))?.into_iter();
+    let stored = stored.filter(|listing| app.seats.iter().all(|seat| *seat.session.id() != listing.session.id)).map(
+        |Listing { session, live }| {
+            entry(&session.id, &session.title).aside(if live {
+                "open in another kitty".into()
+            } else {
+                describe_age(session.updated)
+            })
+        },
+    );
+    let mut entries: Vec<_> = open.chain(stored).collect();
+    // The one in view is the least likely to be wanted.
+    let (here, last_open) = (entries.remove(app.current), app.seats.len() - 1);
+    entries.insert(if last_open == 0 { entries.len() } else { last_open }, here);
+    let picker = Picker::new("Sessions", entries).previewing(&mut app.cx, move |entry, _| {
+        let records = runtime.ending(&SessionId(entry?.id.clone())).ok()?;
+        Some(text::printable(&records.iter().filter_map(preview).collect::<Vec<_>>().join("\n\n")).into_owned())
+    });
+    app.cx.open(picker);
+    Ok(())
+}
+
+fn preview(record: &Record) -> Option<String> {
+    match &record.entry {
+        protocol::Entry::Prompt { text } => Some(format!("> {}", text::headline(text, 240))),
+        protocol::Entry::Reply(reply) => {
+            let calls: String = reply.calls().map(|call| format!("\n- `` {} ``", describe_call(call))).collect();
+            Some(format!("{}\n{calls}", text::both_ends(reply.text().trim(), 2000)))
+        }
+        _ => None,
+    }
+}

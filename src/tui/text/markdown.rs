@@ -1,0 +1,220 @@
+//! One block of Markdown as rows.
+
+use std::ops::Range;
+
+use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Parser, Tag, TagEnd};
+use ratatui::style::Style;
+
+use super::document::{DIALECT, language_of};
+use super::table::Table;
+use super::typeset::{Press, lines};
+use super::{Breaks, Row};
+use crate::tui::look::Role;
+
+/// Nesting stops taking room from the text at this width.
+const NARROWEST: usize = 12;
+
+struct Writer<'a, 'b> {
+    press: &'a mut Press<'b>,
+    width: usize,
+    rows: Vec<Row>,
+    line: Row,
+    /// One for each open tag.
+    styles: Vec<Style>,
+    /// For each open quotation or list item: its marker until that is shown, and what goes before its other rows.
+    margins: Vec<(Option<Row>, Row)>,
+    /// For each open list, its next number.
+    numbers: Vec<Option<u64>>,
+    wants_gap: bool,
+    link: Option<String>,
+    table: Option<Table>,
+    code: Option<Code>,
+}
+
+/// A code block in a list or a quotation, whose lines do not follow each other in the source.
+struct Code {
+    language: String,
+    text: String,
+    /// Where each piece of `text` starts, there and in the source.
+    sources: Vec<(usize, usize)>,
+}
+
+pub fn rows(text: &str, block: Range<usize>, width: usize, press: &mut Press) -> Vec<Row> {
+    let mut writer = Writer {
+        press,
+        width,
+        rows: Vec::new(),
+        line: Row::default(),
+        styles: Vec::new(),
+        margins: Vec::new(),
+        numbers: Vec::new(),
+        wants_gap: false,
+        link: None,
+        table: None,
+        code: None,
+    };
+    for (event, range) in Parser::new_ext(&text[block.clone()], DIALECT).into_offset_iter() {
+        writer.take(event, text, block.start + range.start..block.start + range.end);
+    }
+    writer.end_line();
+    writer.rows
+}
+
+impl Writer<'_, '_> {
+    fn take(&mut self, event: Event, text: &str, range: Range<usize>) {
+        let (theme, style) = (self.press.theme, self.styles.last().copied().unwrap_or_default());
+        match event {
+            Event::Start(tag) => {
+                let own = self.open(tag, &text[range]);
+                self.styles.push(style.patch(own));
+            }
+            Event::End(tag) => {
+                self.styles.pop();
+                self.close(tag, range);
+            }
+            Event::Text(words) if let Some(code) = &mut self.code => {
+                code.sources.push((code.text.len(), range.start));
+                code.text.push_str(&words);
+            }
+            Event::Text(words) => self.line.push(&words, style, Some(range)),
+            Event::Code(words) => {
+                let inside =
+                    text[range.clone()].find(&*words).map(|at| range.start + at..range.start + at + words.len());
+                self.line.push(&words, style.patch(theme[Role::Code]), inside.or(Some(range)));
+            }
+            Event::InlineHtml(tag) if self.table.is_some() && tag.starts_with("<br") => {
+                self.line.push(" ", style, Some(range))
+            }
+            // Models write `Vec<T>` and `<path>` far more often than HTML, so it is shown as it is.
+            Event::Html(_) | Event::InlineHtml(_) => {
+                for line in lines(text, range) {
+                    self.line.push(&text[line.clone()], style, Some(line.clone()));
+                    if text[line.end..].starts_with('\n') && self.table.is_none() {
+                        self.end_line();
+                    }
+                }
+            }
+            Event::SoftBreak | Event::HardBreak => self.end_line(),
+            Event::Rule => {
+                self.end_line();
+                self.add([Row::of(&"─".repeat(self.room()), theme[Role::Border])]);
+                self.wants_gap = true;
+            }
+            Event::TaskListMarker(true) => self.line.push("[x] ", theme[Role::Good], Some(range)),
+            Event::TaskListMarker(false) => self.line.push("[ ] ", theme[Role::Muted], Some(range)),
+            Event::InlineMath(_) | Event::DisplayMath(_) | Event::FootnoteReference(_) => {}
+        }
+    }
+
+    /// Returns the tag's own style.
+    fn open(&mut self, tag: Tag, source: &str) -> Style {
+        let theme = self.press.theme;
+        match tag {
+            Tag::Emphasis => return Style::new().italic(),
+            Tag::Strong | Tag::TableHead => return Style::new().bold(),
+            Tag::Strikethrough => return Style::new().crossed_out(),
+            Tag::TableRow | Tag::TableCell => return Style::new(),
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                // Where a link leads is never hidden.
+                self.link = Some(dest_url.to_string())
+                    .filter(|_| !source.starts_with('<') && source.matches(&*dest_url).count() < 2);
+                return theme[Role::Link];
+            }
+            _ => self.end_line(),
+        }
+        match tag {
+            Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. } => return theme[Role::Heading],
+            Tag::Heading { .. } => return Style::new().bold(),
+            Tag::BlockQuote(_) => {
+                self.add([]);
+                self.margins.push((None, Row::of("▎ ", theme[Role::Border])));
+                return theme[Role::Quote];
+            }
+            Tag::List(first) => self.numbers.push(first),
+            Tag::Item => {
+                self.add([]);
+                let marker = match (self.numbers.len(), self.numbers.last_mut()) {
+                    (_, Some(Some(number))) => format!("{}. ", std::mem::replace(number, *number + 1)),
+                    (1, _) => "• ".into(),
+                    _ => "◦ ".into(),
+                };
+                let marker = Row::of(&marker, theme[Role::Accent]);
+                let hanging = Row::default().fitted(marker.width());
+                self.margins.push((Some(marker), hanging));
+            }
+            Tag::CodeBlock(kind) => {
+                let language = if let CodeBlockKind::Fenced(info) = &kind { language_of(info) } else { "" };
+                self.code = Some(Code { language: language.into(), text: String::new(), sources: Vec::new() });
+            }
+            Tag::Table(alignments) => self.table = Some(Table::new(alignments)),
+            _ => {}
+        }
+        Style::new()
+    }
+
+    fn close(&mut self, tag: TagEnd, range: Range<usize>) {
+        let theme = self.press.theme;
+        match tag {
+            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::TableHead | TagEnd::TableRow => return,
+            TagEnd::Link | TagEnd::Image => {
+                if let Some(address) = self.link.take() {
+                    self.line.push(&format!(" ({address})"), theme[Role::Muted], Some(range.end - 1..range.end));
+                }
+                return;
+            }
+            TagEnd::TableCell => {
+                return self.table.iter_mut().for_each(|table| table.push(std::mem::take(&mut self.line)));
+            }
+            _ => self.end_line(),
+        }
+        if let Some(table) = self.table.take() {
+            self.add(table.rows(self.room(), theme));
+        }
+        if let Some(Code { language, text, sources }) = self.code.take() {
+            let source_of = |line| {
+                sources.iter().rfind(|(start, _)| *start <= line).map_or(0, |(start, source)| source + line - start)
+            };
+            let room = self.room();
+            let rows = self.press.code(&language, &text, 0..text.len(), room, source_of);
+            self.add(self.press.label(&language).into_iter().chain(rows));
+        }
+        match tag {
+            TagEnd::Item | TagEnd::BlockQuote(_) => {
+                // An item with nothing in it yet still shows its marker.
+                if self.margins.last().is_some_and(|(marker, _)| marker.is_some()) {
+                    self.add([Row::default()]);
+                }
+                self.margins.pop();
+            }
+            TagEnd::List(_) => _ = self.numbers.pop(),
+            _ => self.wants_gap = true,
+        }
+    }
+
+    fn room(&self) -> usize {
+        let taken: usize = self.margins.iter().map(|(_, margin)| margin.width()).sum();
+        self.width.saturating_sub(taken).max(NARROWEST.min(self.width))
+    }
+
+    fn end_line(&mut self) {
+        if !self.line.is_empty() {
+            let rows = std::mem::take(&mut self.line).wrap(self.room(), Breaks::BetweenWords);
+            self.add(rows);
+        }
+    }
+
+    /// After the gap that the last block left, if any.
+    fn add(&mut self, rows: impl IntoIterator<Item = Row>) {
+        if std::mem::take(&mut self.wants_gap) {
+            self.rows.push(self.margins.iter().fold(Row::default(), |row, (_, margin)| row.then(margin)));
+        }
+        let most = self.width - self.room();
+        for row in rows {
+            let margin = self
+                .margins
+                .iter_mut()
+                .fold(Row::default(), |row, (marker, margin)| row.then(marker.take().as_ref().unwrap_or(margin)));
+            self.rows.push(margin.clipped(most).then(&row));
+        }
+    }
+}
