@@ -1,6 +1,7 @@
-//! Links release builds with `layout.ld`, which saves memory.
+//! Links release builds with `layout.ld` and packed relocations, which save memory.
 
 use std::env;
+use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=layout.ld");
@@ -10,5 +11,15 @@ fn main() {
         || ["linker", "fuse-ld", "ld-path"].iter().any(|flag| variable("CARGO_ENCODED_RUSTFLAGS").contains(flag));
     if variable("CARGO_CFG_TARGET_OS") == "linux" && variable("PROFILE") == "release" && !has_own_linker {
         println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", variable("CARGO_MANIFEST_DIR"));
+        // The usual table of relocations is most of a megabyte, which every process reads as it starts.
+        if variable("HOST") == variable("TARGET") && glibc_version() >= Some((2, 36)) {
+            println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+        }
     }
+}
+
+fn glibc_version() -> Option<(u32, u32)> {
+    let said = String::from_utf8(Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout).ok()?;
+    let (major, minor) = said.trim().strip_prefix("glibc ")?.split_once('.')?;
+    Some((major.parse().ok()?, minor.parse().ok()?))
 }

@@ -1,14 +1,43 @@
-/* Puts code that is needed together side by side.
+/* Puts code and tables that are needed together side by side.
  *
  * Linux maps a program in pieces of up to a megabyte, so a process holds every piece of which it has touched a byte.
  * Left to the linker, the little that the keeper runs is strewn over half of the binary. Whatever is not named here
- * stays in .text, and a pattern that matches nothing does no harm. */
+ * stays in .text or .rodata, and a pattern that matches nothing does no harm. The first pattern that a function fits
+ * decides its place. The sections end up in this order: entry, agent, common, occasional. */
 SECTIONS {
-  /* Run by every process. The first pattern that a function fits decides its place. */
+  /* Run by every process. Identical functions are merged under any one of their names, hence the generic ones. */
   .text.entry : {
-    *(.text.*kitty*cli*4main* .text.*kitty*config*secrets* .text.*kitty*job* .text.*kitty*sandbox* .text.*MutexGuard*)
-    *(.text.startup* .text.do_library_init .text.*OPENSSL_cpu*)
+    *(.text.*kitty*cli*4main* .text.*kitty*config*secrets* .text.*kitty*job* .text.*kitty*sandbox*)
+    *(.text.*drop_in_place* .text.*raw_vec* .text.*OsStringValueParser*)
+    *(.text.startup* .text.exit* .text.*library_init .text.*OPENSSL_cpu* .text.*FIPS_mode .text.*CRYPTO_STATIC_MUTEX*)
   }
+  /* What every task runs of libraries that it otherwise leaves alone. */
+  .text.set_up : {
+    *(.text.sqlite3Fts?Init .text.git_*_init .text.*rustls*builder* .text.*rustls*SupportedKxGroup*)
+  }
+} INSERT AFTER .plt;
+
+SECTIONS {
+  /* Run by most tasks, but not by all. */
+  .text.common : {
+    *(.text.*regex* .text.*aho_corasick* .text.*globset* .text._ZN6ignore* .text.*walkdir*)
+    *liblibgit2_sys*:*(.text .text.*)
+  }
+  /* Run only for the workbench, images, completions, backtraces and TLS. */
+  .text.occasional : {
+    *(.text.*kitty*tui* .text.*ratatui* .text.*7termina* .text.*termina..* .text.*pulldown_cmark* .text._ZN6notify*)
+    *(.text.*nucleo* .text.*similar* .text.*syntect* .text.*bincode* .text.*unicode_segmentation*)
+    *libonig_sys*:*(.text .text.*)
+    *liblibsqlite3_sys*:*(.text.*[fF]ts[35]* .text.rtree* .text.json*)
+    *(.text.*zune* .text.*image* .text.*png* .text.*3gif* .text.*gif..* .text.*fdeflate* .text.*weezl* .text.*miniz_oxide*)
+    *(.text.*clap_complete* .text.*clap_builder6output* .text.*toml_edit* .text.*kitty*demo*)
+    *(.text.*backtrace_rs* .text.*gimli* .text.*addr2line*)
+    *(.text.*rustls* .text.*webpki* .text.*aws_lc* .text._ZN2h2* .text.*h2..*)
+    *libaws_lc_sys*:*(.text .text.*)
+  }
+} INSERT AFTER .text.set_up;
+
+SECTIONS {
   /* Run by every task, and never by the keeper. */
   .text.agent : {
     *liblibsqlite3_sys*:*(.text .text.*)
@@ -17,17 +46,18 @@ SECTIONS {
     *(.text.*clap_builder* .text.*toml..* .text._ZN4toml* .text.*toml_parser* .text.*jiff* .text.*rusqlite* .text.*git2*)
     *(.text.*kitty*cli* .text.*kitty*runtime* .text.*kitty*tools* .text.*kitty*agent* .text.*kitty*step*)
     *(.text.*kitty*checkpoint* .text.*kitty*policy* .text.*kitty*provider* .text.*kitty*store* .text.*kitty*config*)
-    *(.text.*kitty*commands* .text.*regex* .text.*aho_corasick* .text.*globset*)
-    *liblibgit2_sys*:*(.text .text.*)
+    *(.text.*kitty*commands*)
   }
-  /* Run only for the workbench, TLS, images and completions. */
-  .text.occasional : {
-    *(.text.*kitty*tui* .text.*ratatui* .text.*termina* .text.*pulldown_cmark* .text.*notify* .text.*nucleo* .text.*similar*)
-    *(.text.*syntect* .text.*two_face* .text.*bincode* .text.*onig*)
-    *libonig_sys*:*(.text .text.*)
-    *(.text.*rustls* .text.*webpki* .text.*aws_lc* .text._ZN2h2* .text.*h2..*)
-    *libaws_lc_sys*:*(.text .text.*)
-    *(.text.*zune* .text.*image* .text.*png* .text.*gif* .text.*fdeflate* .text.*weezl*)
-    *(.text.*clap_complete* .text.*toml_edit*)
+} INSERT AFTER .text.set_up;
+
+SECTIONS {
+  /* Strings stay behind, because the linker pools them with everyone's. */
+  .rodata.strings : { *(.rodata.*.str* .rodata.str* .rodata.cst*) }
+  .rodata.parser : { *libtree_sitter*:*(.rodata .rodata.*) }
+  .rodata.occasional : {
+    *libonig_sys*:*(.rodata .rodata.*)
+    *libaws_lc_sys*:*(.rodata .rodata.*)
+    *liblibgit2_sys*:*(.rodata._pcre2*)
+    *(.rodata.*encoding_rs4data* .rodata.*crc32fast*)
   }
-} INSERT AFTER .plt;
+} INSERT AFTER .rodata;

@@ -21,6 +21,11 @@ const LARGEST_REPLY: usize = 128 << 20;
 /// Only a usage report can follow the reason for stopping.
 const AFTER_STOP: Duration = Duration::from_secs(10);
 
+/// A long reply is read in gulps this far apart, since a wake for each token costs more than all the work on it.
+const GULP: Duration = Duration::from_millis(30);
+/// A reply is long from here on, so that a gulp's delay at its end is no part of it worth noticing.
+const LONG_REPLY: Duration = Duration::from_millis(500);
+
 /// How long a server may be silent.
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
@@ -50,7 +55,8 @@ pub async fn read_reply<E: std::error::Error + Send + Sync + 'static>(
         // Some servers close without the blank line that ends their last event.
         .chain(futures_util::stream::iter([Ok(Bytes::from("\n\n"))]));
     let mut events = pin!(SseByteStream::new(body));
-    let (mut draft, mut progressed) = (Draft::default(), Instant::now());
+    let (mut draft, began) = (Draft::default(), Instant::now());
+    let mut progressed = began;
     let cut = |why: &str| Failure::new(FailureKind::Transient, format!("the reply was cut short: {why}"));
 
     let failure = loop {
@@ -63,7 +69,7 @@ pub async fn read_reply<E: std::error::Error + Send + Sync + 'static>(
         if progressed.elapsed() > 2 * patience.thinking {
             break stalled(progressed.elapsed());
         }
-        let before = received.load(Relaxed);
+        let (before, asked) = (received.load(Relaxed), Instant::now());
         let event = match tokio::time::timeout(silence, events.next()).await {
             Ok(Some(Ok(event))) => event,
             Ok(Some(Err(sse_stream::Error::Body(_)))) => break cut("the connection broke"),
@@ -91,9 +97,14 @@ pub async fn read_reply<E: std::error::Error + Send + Sync + 'static>(
                 Err(_) => break cut(&format!("this is not JSON: {}", text::headline(data, 200))),
             },
         }
+        let is_prose = !draft.deltas.is_empty() && draft.stop.is_none();
         draft.deltas.drain(..).for_each(&mut show);
         if draft.ended {
             return Ok(draft);
+        }
+        // Only once it has had to wait, so a fast server is never held back.
+        if is_prose && asked.elapsed() > Duration::from_millis(1) && began.elapsed() > LONG_REPLY {
+            tokio::time::sleep(GULP).await;
         }
     };
     match draft.stop {

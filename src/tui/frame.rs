@@ -114,7 +114,7 @@ impl App {
     pub fn draw(&mut self) -> io::Result<()> {
         let theme = self.cx.look.theme.clone();
         let mut canvas = self.screen.canvas(theme[Role::Text]);
-        let mut area = canvas.cells.area;
+        let mut area = canvas.area;
         (self.frame.is_wide, self.frame.width, self.frame.drawn_at) = (area.width >= WIDE, area.width, Instant::now());
         self.frame.parts.clear();
         // On a very low screen the bars give way to the prompt box.

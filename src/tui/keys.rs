@@ -45,8 +45,7 @@ impl App {
                 seat.panes().nth(self.frame.focused()).into_iter().for_each(|pane| pane.offer(&mut offers));
                 offers.hint(Global::NextPane, "next pane");
                 offers.hint(Global::CycleMode, "mode");
-                offers.add(&[Global::Palette, Global::Help, Global::Cancel]);
-                offers.add(seat.is_busy().then_some(Global::Interrupt).as_slice());
+                offers.add(&[Global::Palette, Global::Help, Global::Interrupt, Global::Cancel]);
                 offers.add((self.seats.len() > 1).then_some(Global::NextSession).as_slice());
                 offers.add(if self.frame.is_wide {
                     &[Global::Zoom, Global::WidenChat, Global::NarrowChat]
@@ -126,7 +125,10 @@ impl App {
                 self.cx.emit(Effect::Send(Command::UseMode { mode }));
             }
             Global::NextSession => self.switch_to((self.current + 1) % self.seats.len()),
-            Global::Cancel if !self.seat()?.is_busy() => self.cx.run(&["quit"]),
+            // The screen can be a frame behind the agent, in either direction.
+            Global::Cancel if !self.seat()?.is_busy() && self.seat()?.session.handle().is_idle() => {
+                self.cx.run(&["quit"])
+            }
             Global::Interrupt | Global::Cancel => self.cx.emit(Effect::Send(Command::Interrupt)),
             Global::Suspend => self.screen.suspend()?,
             Global::Redraw => self.screen.repaint(),

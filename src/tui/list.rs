@@ -24,7 +24,7 @@ impl List {
 
     /// Down by this many, or up if it is negative.
     pub fn step(&mut self, by: isize, count: usize) {
-        let moved = self.cursor.map_or(if by > 0 { 0 } else { usize::MAX }, |cursor| cursor.saturating_add_signed(by));
+        let moved = self.cursor.map_or(if by >= 0 { 0 } else { usize::MAX }, |cursor| cursor.saturating_add_signed(by));
         self.cursor = count.checked_sub(1).map(|last| moved.min(last));
     }
 

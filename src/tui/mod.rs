@@ -36,7 +36,7 @@ use crate::protocol::SessionId;
 use crate::runtime::Session;
 
 /// What arrives by itself is drawn at most this often. A key is drawn at once.
-const FRAME: Duration = Duration::from_millis(40);
+const FRAME: Duration = Duration::from_millis(60);
 
 pub struct Launch {
     pub config: Config,

@@ -24,5 +24,4 @@ mod toolchains;
 mod undo;
 mod undo_at_random;
 mod undo_limits;
-mod views;
 mod workbench;

@@ -107,7 +107,8 @@ impl Item {
     /// Whether the body's first block would only repeat the line above it.
     pub fn repeats_subject(&self, width: usize) -> bool {
         self.call().is_some_and(|call| {
-            !call.subject.contains(char::is_control) && call.subject.len() + call.tool.len() + 8 < width / 2
+            let gist = if let State::Done { gist, .. } = &call.state { gist.len().min(width / 2) } else { 0 };
+            !call.subject.contains(char::is_control) && call.subject.len() + call.tool.len() + gist + 20 < width
         })
     }
 

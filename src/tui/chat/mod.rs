@@ -74,7 +74,7 @@ impl Chat {
 
     pub fn set_draft(&mut self, draft: Draft) {
         self.reader.stop_reading();
-        self.prompt.set(draft);
+        self.prompt.swap(draft);
     }
 
     /// Whether what is added to it will be seen.
@@ -173,8 +173,7 @@ impl Chat {
         match choice {
             None => {}
             Some(Choice::EditPlan(plan)) => {
-                self.prompt.take();
-                self.prompt.set(Draft { text: text::printable(plan.trim()).into(), pastes: Vec::new() });
+                self.prompt.swap(Draft { text: text::printable(plan.trim()).into(), pastes: Vec::new() });
                 self.is_editing_plan = true;
             }
             Some(Choice::Send(command)) => {

@@ -335,6 +335,7 @@ impl Component for Diff {
         }
         if let Some(files) = self.feed.tick(cx) {
             self.view.replace(files);
+            self.timeline.iter_mut().for_each(|(list, _)| list.step(0, self.feed.moments.len()));
             if self.timeline.is_some() && self.moment().and_then(timeline::Moment::scope) != self.feed.scope {
                 self.preview(cx);
             }

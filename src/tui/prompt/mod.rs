@@ -113,6 +113,12 @@ impl Prompt {
         self.keep();
     }
 
+    /// What was in the box goes to the history, so nothing that was written is lost.
+    pub fn swap(&mut self, draft: Draft) {
+        self.take();
+        self.set(draft);
+    }
+
     /// Empties the box, and returns what was in it, pastes and all.
     pub fn take(&mut self) -> String {
         let (text, draft) = (self.editor.whole_text(), self.editor.draft());

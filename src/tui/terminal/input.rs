@@ -119,7 +119,11 @@ fn is_paste(run: &[Input]) -> bool {
 
 fn gather_pastes(inputs: Vec<Input>) -> Vec<Input> {
     let mut gathered = Vec::new();
-    for run in inputs.chunk_by(|a, b| pasted(a).is_some() && pasted(b).is_some()) {
+    for mut run in inputs.chunk_by(|a, b| pasted(a).is_some() && pasted(b).is_some()) {
+        // Straight after a paste that the terminal marked, Enter is no part of another.
+        if matches!(gathered.last(), Some(Input::Paste(_))) && is_break(&run[0]) {
+            gathered.extend(run.split_off_first().cloned());
+        }
         let text = match is_paste(run) {
             true => run.len(),
             false if run.len() >= LONG_RUN => run.iter().take_while(|input| !is_break(input)).count(),

@@ -1,5 +1,6 @@
 //! Taking over the terminal, talking to it, and giving it back.
 
+mod canvas;
 mod clipboard;
 mod editor;
 pub mod input;
@@ -7,12 +8,12 @@ mod paint;
 pub mod restorer;
 pub mod signals;
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-pub use paint::Canvas;
+pub use canvas::Canvas;
 use paint::Painter;
 use restorer::Restorer;
 use rustix::termios::{self, OptionalActions, Termios};
@@ -121,7 +122,10 @@ impl Drop for Screen {
 }
 
 fn send(sequence: &str) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    out.write_all(sequence.as_bytes())?;
-    out.flush()
+    // Standard output's own buffer would cut a frame in two at its last line feed.
+    let mut rest = sequence.as_bytes();
+    while !rest.is_empty() {
+        rest = &rest[rustix::io::retry_on_intr(|| rustix::io::write(rustix::stdio::stdout(), rest))?..];
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 //! It finds roles and not colours, so its work suits any theme. Code is shown plain until the answer comes.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
@@ -134,7 +135,7 @@ fn serve(waiting: &mpsc::Receiver<Job>, waker: &Waker) {
         names.split(' ').filter_map(move |name| Some((Scope::new(name).ok()?, role)))
     };
     let roles: Vec<_> = ROLES.iter().flat_map(scopes).collect();
-    let (mut jobs, mut last) = (Vec::new(), None::<Parsed>);
+    let (mut jobs, mut known, mut last) = (Vec::new(), HashMap::new(), None::<Parsed>);
     // The newest first, since that is what is on the screen.
     while let Some(Job { language, text, answer }) = {
         jobs.extend(waiting.try_iter());
@@ -145,7 +146,8 @@ fn serve(waiting: &mpsc::Receiver<Job>, waker: &Waker) {
         }
         let resumed = last.take().filter(|last| last.language == language && text.starts_with(&last.text));
         let parsed = last.insert(resumed.unwrap_or_else(|| {
-            let state = find(&syntaxes, &language).map(ParseState::new);
+            let state =
+                known.entry(language.clone()).or_insert_with(|| find(&syntaxes, &language)).map(ParseState::new);
             Parsed { language, text: String::new(), state, scopes: ScopeStack::new(), found: Vec::new() }
         }));
         for line in text[parsed.text.len()..].split_inclusive('\n') {
@@ -201,7 +203,7 @@ mod tests {
             ("src/a.tsx", "const a = <b>x</b>; // c\n", " c", Role::Comment),
             ("TOML", "[a]\nb = 12\n", "12", Role::Constant),
             ("dockerfile", "FROM debian\n", "FROM", Role::Keyword),
-            ("ci/Dockerfile.dev", "RUN true\n", "RUN", Role::Keyword),
+            ("ci/Dockerfile.dev", "FROM a\nRUN true\n", "RUN", Role::Keyword),
             ("shell", "echo 'hi'\n", "hi", Role::String),
         ] {
             let mut tokens = Tokens::default();

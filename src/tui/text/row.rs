@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ratatui::buffer::CellWidth;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -37,10 +37,19 @@ pub enum Breaks {
 
 /// Calls `visit` with each grapheme's offset, text and width in cells, until it returns false.
 fn each_grapheme(text: &str, mut visit: impl FnMut(usize, &str, usize) -> bool) {
-    if text.is_ascii() {
-        (0..text.len()).all(|at| visit(at, &text[at..=at], 1));
-    } else {
-        text.grapheme_indices(true).all(|(at, grapheme)| visit(at, grapheme, grapheme.cell_width().into()));
+    let (bytes, mut at) = (text.as_bytes(), 0);
+    while at < bytes.len() {
+        // Most text is ASCII, even on a row that has some that is not. Only what follows can join a character.
+        let (grapheme, width) = match bytes[at].is_ascii() && bytes.get(at + 1).is_none_or(u8::is_ascii) {
+            true => (&text[at..=at], 1),
+            false => {
+                text[at..].graphemes(true).next().map_or(("", 0), |grapheme| (grapheme, grapheme.cell_width().into()))
+            }
+        };
+        if !visit(at, grapheme, width) {
+            return;
+        }
+        at += grapheme.len();
     }
 }
 
@@ -219,8 +228,8 @@ impl Row {
         Some(first.start..sources.next_back().unwrap_or(first).end)
     }
 
-    /// Calls `visit` with each grapheme's cells, text, style and source, until it returns false.
-    fn each_cell(&self, mut visit: impl FnMut(Range<usize>, &str, Style, Option<Range<usize>>) -> bool) {
+    /// Calls `visit` with each grapheme's cells, text, piece and bytes, until it returns false.
+    fn each_cell(&self, mut visit: impl FnMut(Range<usize>, &str, &Piece, Range<usize>) -> bool) {
         let (mut column, mut index) = (0, 0);
         each_grapheme(&self.text, |at, grapheme, width| {
             while self.pieces[index].span.end <= at {
@@ -228,15 +237,15 @@ impl Row {
             }
             let piece = &self.pieces[index];
             column += width;
-            visit(column - width..column, grapheme, piece.style, piece.source_of(at..at + grapheme.len()))
+            visit(column - width..column, grapheme, piece, at..at + grapheme.len())
         });
     }
 
     /// The source that is shown at `column`. Over decoration, or past the end, it is the nearest empty range.
     pub fn source_at(&self, column: usize) -> Option<Range<usize>> {
         let mut found = self.source().map(|all| all.start..all.start);
-        self.each_cell(|cells, _, _, source| {
-            if let Some(source) = source.filter(|_| cells.start <= column) {
+        self.each_cell(|cells, _, piece, bytes| {
+            if let Some(source) = piece.source_of(bytes).filter(|_| cells.start <= column) {
                 found = Some(if cells.contains(&column) { source } else { source.end..source.end });
             }
             cells.end <= column
@@ -247,8 +256,8 @@ impl Row {
     /// Where this offset of the source is shown, or else the row's end.
     pub fn column_of(&self, offset: usize) -> usize {
         let mut column = 0;
-        self.each_cell(|cells, _, _, source| {
-            let is_before = source.is_none_or(|source| source.end <= offset);
+        self.each_cell(|cells, _, piece, bytes| {
+            let is_before = piece.source_of(bytes).is_none_or(|source| source.end <= offset);
             column = if is_before { cells.end } else { cells.start };
             is_before
         });
@@ -262,27 +271,48 @@ impl Row {
 
     /// With a style over each of these parts of the source.
     pub fn paint_marked(&self, canvas: &mut Canvas, area: Rect, marks: &[(Range<usize>, Style)]) {
-        let area = area.intersection(canvas.cells.area);
+        let (area, mut used) = (area.intersection(canvas.area), 0);
         if area.is_empty() {
             return;
         }
-        let (start, mut used) = (canvas.cells.index_of(area.x, area.y), 0);
-        let line = &mut canvas.cells.content[start..start + usize::from(area.width)];
-        self.each_cell(|cells, grapheme, mut style, source| {
-            let Some(covered) = line.get_mut(cells.clone()) else { return false };
+        // Most rows are nothing but ASCII after their margin, and need not be taken apart.
+        let is_simple = |piece: &Piece| {
+            self.text[piece.span.clone()].is_ascii()
+                && self.text.as_bytes().get(piece.span.end).is_none_or(u8::is_ascii)
+        };
+        let simple =
+            if marks.is_empty() { self.pieces.iter().rev().take_while(|piece| is_simple(piece)).count() } else { 0 };
+        let tail = &self.pieces[self.pieces.len() - simple..];
+        let mut is_full = false;
+        self.each_cell(|cells, grapheme, piece, bytes| {
+            if tail.first().is_some_and(|first| bytes.start >= first.span.start) {
+                return false;
+            }
+            let (fits, mut style) = (cells.end <= area.width.into(), piece.style);
             for (range, mark) in marks {
-                if source.as_ref().is_some_and(|source| source.start < range.end && range.start < source.end) {
+                if piece
+                    .source_of(bytes.clone())
+                    .is_some_and(|source| source.start < range.end && range.start < source.end)
+                {
                     style = style.patch(*mark);
                 }
             }
-            for (cell, symbol) in covered.iter_mut().zip([grapheme].into_iter().chain(std::iter::repeat(" "))) {
-                cell.set_symbol(symbol).set_style(style);
+            if fits && !cells.is_empty() {
+                canvas.put(Position::new(area.x + cells.start as u16, area.y), grapheme, cells.len(), style);
+                used = cells.end as u16;
             }
-            used = cells.end;
-            true
+            is_full = !fits;
+            fits
         });
+        for piece in tail.iter().filter(|_| !is_full) {
+            let text = &self.text[piece.span.clone()];
+            if let width @ 1.. = text.len().min((area.width - used).into()) {
+                canvas.put(Position::new(area.x + used, area.y), &text[..width], width, piece.style);
+                used += width as u16;
+            }
+        }
         if self.fill != Style::new() {
-            line[used..].iter_mut().for_each(|cell| _ = cell.set_style(self.fill));
+            canvas.tint(Rect { x: area.x + used, width: area.width - used, ..area }, self.fill);
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -39,6 +41,8 @@ pub struct Terminal {
     keyboard: Box<dyn Write + Send>,
     child: Box<dyn Child + Send + Sync>,
     emulator: Arc<Mutex<(vt100::Parser, Vec<u8>)>>,
+    /// When the end of each frame was read.
+    frames: Receiver<Instant>,
 }
 
 fn size(cols: u16, rows: u16) -> PtySize {
@@ -70,19 +74,37 @@ impl Terminal {
         let child = pty.slave.spawn_command(command).unwrap();
         let emulator = Arc::new(Mutex::new((vt100::Parser::new(cells(rows), cells(columns), 0), Vec::new())));
         let (mut reader, shared) = (pty.master.try_clone_reader().unwrap(), emulator.clone());
+        let (frame_ended, frames) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
-            let mut buffer = [0; 8192];
+            let (mut buffer, mut unseen) = ([0; 8192], Vec::new());
             while let Ok(count @ 1..) = reader.read(&mut buffer) {
+                // As a real terminal does, it shows a frame only once that is whole.
+                unseen.extend(&buffer[..count]);
+                let last = |mark: &str| memchr::memmem::rfind(&unseen, mark.as_bytes());
+                if last("\x1b[?2026h") > last("\x1b[?2026l") {
+                    continue;
+                }
+                frame_ended.send(Instant::now()).ok();
                 let (parser, raw) = &mut *shared.lock().unwrap();
-                parser.process(&buffer[..count]);
-                raw.extend(&buffer[..count]);
+                parser.process(&unseen);
+                raw.append(&mut unseen);
             }
         });
-        Self { keyboard: pty.master.take_writer().unwrap(), master: pty.master, child, emulator }
+        Self { keyboard: pty.master.take_writer().unwrap(), master: pty.master, child, emulator, frames }
     }
 
     pub fn press(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// From sending these keys to the end of the next frame.
+    #[allow(dead_code, reason = "only benchmarks take times")]
+    pub fn time_frame(&mut self, keys: &str) -> Duration {
+        // Lets any frame that is still due, for colours that have just been worked out, go by.
+        while self.frames.recv_timeout(Duration::from_millis(70)).is_ok() {}
+        let pressed = Instant::now();
+        self.press(keys);
+        self.frames.recv_timeout(Duration::from_secs(10)).unwrap() - pressed
     }
 
     /// Pastes the text, then presses Enter.
