@@ -135,7 +135,9 @@ impl App {
         if !self.cx.effects.is_empty() {
             self.cx.tasks.waker.wake_by_ref();
         }
-        self.screen.show(canvas)
+        self.screen.show(canvas)?;
+        self.cx.highlighter.start();
+        Ok(())
     }
 
     fn draw_panes(&mut self, canvas: &mut Canvas, mut area: Rect) {

@@ -74,6 +74,10 @@ impl App {
         };
         // A chord such as `j k` must not eat a `j` that was only typed.
         let typed: Option<String> = std::mem::take(&mut self.chord).iter().map(|key| key.typed()).collect();
+        // A command can be started from any pane.
+        if deeds.is_empty() && key.typed() == Some('/') && self.dialogs.is_empty() {
+            self.frame.focus(0);
+        }
         match (&deeds[..], key.typed(), key.without_alt()) {
             ([], Some(letter), _) if is_first => {
                 self.with_focused(|focused, cx| focused.insert(letter.encode_utf8(&mut [0; 4]), cx))

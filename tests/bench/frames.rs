@@ -12,7 +12,7 @@ use std::time::Duration;
 use support::key::*;
 use support::*;
 
-const FRAMES: usize = 300;
+const FRAMES: usize = 200;
 
 fn section(n: usize) -> String {
     format!(

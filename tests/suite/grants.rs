@@ -9,7 +9,7 @@ use crate::support::*;
 
 const ONCE: &str = "\x19";
 const SESSION: &str = "\x13";
-const PROJECT: &str = "\x10";
+const PROJECT: &str = "3\r";
 const NO: &str = "\x0e";
 
 fn asking(command: &str, access: &str) -> Reply {
@@ -134,7 +134,7 @@ fn each_answer_lasts_as_long_as_it_says() {
     let model = Model::playing([fetch(1), fetch(2), plain(), fetch(3), fetch(4), plain()]);
     let mut terminal = Terminal::workbench(&desk, &model, &[]);
     terminal.submit("work");
-    terminal.wait_for(&format!("A lasting answer allows `port:{port}`"));
+    terminal.wait_for(&format!("allow `port:{port}` for this session"));
     terminal.wait_for("The model says: \"the task needs it\"");
     answer(&mut terminal, 1, &format!("use the stub{NO}"));
     answer(&mut terminal, 2, ONCE);

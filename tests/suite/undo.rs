@@ -249,7 +249,7 @@ fn the_commands_work_in_the_workbench() {
     terminal.submit("make it");
     terminal.wait_for("Made it.");
     for (command, shown) in
-        [("/changes", "just now"), ("/diff c.txt", "+fresh"), ("/undo", "deleted c.txt"), ("/redo", "created c.txt")]
+        [("/changes", "just now"), ("/diff c.txt", "+ fresh"), ("/undo", "deleted c.txt"), ("/redo", "created c.txt")]
     {
         terminal.submit(command);
         terminal.wait_for(shown);

@@ -2,7 +2,7 @@
 //!
 //! It finds roles and not colours, so its work suits any theme. Code is shown plain until the answer comes.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
@@ -57,7 +57,8 @@ struct Job {
 
 #[derive(Clone)]
 pub struct Highlighter {
-    jobs: Rc<OnceCell<mpsc::Sender<Job>>>,
+    asked: Rc<RefCell<Vec<Job>>>,
+    jobs: OnceCell<mpsc::Sender<Job>>,
     waker: Waker,
 }
 
@@ -88,7 +89,7 @@ impl Tokens {
 
 impl Highlighter {
     pub fn new(waker: Waker) -> Self {
-        Self { jobs: Rc::default(), waker }
+        Self { asked: Rc::default(), jobs: OnceCell::new(), waker }
     }
 
     /// Asks about the whole lines in `part` of `code`, unless that has been done. `language` may be a file's name.
@@ -100,12 +101,24 @@ impl Highlighter {
         }
         let (answer, pending) = oneshot::channel();
         (tokens.asked, tokens.pending) = (lead_in(code, part.start)..end, Some(pending));
-        let jobs = self.jobs.get_or_init(|| {
-            let ((jobs, waiting), waker) = (mpsc::channel(), self.waker.clone());
-            std::thread::spawn(move || serve(&waiting, &waker));
-            jobs
+        self.asked.borrow_mut().push(Job {
+            language: language.into(),
+            text: code[tokens.asked.clone()].into(),
+            answer,
         });
-        jobs.send(Job { language: language.into(), text: code[tokens.asked.clone()].into(), answer }).ok();
+    }
+
+    /// Hands over what it and its clones have asked. Call this once the frame is out, since a thread that is woken
+    /// can take the core from the one that woke it.
+    pub fn start(&self) {
+        for job in self.asked.take() {
+            let jobs = self.jobs.get_or_init(|| {
+                let ((jobs, waiting), waker) = (mpsc::channel(), self.waker.clone());
+                std::thread::spawn(move || serve(&waiting, &waker));
+                jobs
+            });
+            jobs.send(job).ok();
+        }
     }
 }
 
@@ -208,6 +221,7 @@ mod tests {
         ] {
             let mut tokens = Tokens::default();
             highlighter.ask(&mut tokens, language, code, 0..code.len());
+            highlighter.start();
             let found = tokens.pending.unwrap().blocking_recv().unwrap();
             assert!(
                 found.iter().any(|(range, found)| code[range.clone()].contains(word) && *found == role),
