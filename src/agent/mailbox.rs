@@ -1,10 +1,11 @@
 //! An agent's way in. It goes on taking commands while the agent waits for a model or a tool.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -161,7 +162,7 @@ impl Mailbox {
 
     pub fn hand_back(&mut self, queued: &Queued) -> Result<()> {
         self.journal.store.write(|db| queue::remove(db, queued.id))?;
-        self.journal.publish(Event::Returned { texts: vec![queued.delivery.typed(&queued.text)] });
+        self.journal.publish(Event::Returned { messages: vec![(queued.delivery, queued.text.to_string())] });
         self.forget(queued);
         Ok(())
     }
@@ -175,8 +176,8 @@ impl Mailbox {
         }
         let ids = self.queue.iter().map(|queued| queued.id);
         if self.journal.store.write(|db| ids.into_iter().try_for_each(|id| queue::remove(db, id))).is_ok() {
-            let texts = self.queue.drain(..).map(|queued| queued.delivery.typed(&queued.text)).collect();
-            self.journal.publish(Event::Returned { texts });
+            let messages = self.queue.drain(..).map(|queued| (queued.delivery, queued.text.to_string())).collect();
+            self.journal.publish(Event::Returned { messages });
             self.show_queue();
         }
     }
@@ -237,13 +238,16 @@ impl Mailbox {
 
     fn enqueue(&mut self, text: &str, delivery: Delivery, attachments: Vec<String>) {
         let journal = &self.journal;
-        match journal
-            .store
-            .write(|db| queue::push(db, &journal.session, &journal.secrets.redact(text), delivery, attachments))
-        {
+        let stored = match journal.secrets.redact(text) {
+            Cow::Owned(_) if delivery == Delivery::Shell => Err(anyhow!(
+                "that command holds a secret, which kitty neither stores nor shows to a model; run it in a shell"
+            )),
+            text => journal.store.write(|db| queue::push(db, &journal.session, &text, delivery, attachments)),
+        };
+        match stored {
             Ok(queued) => self.queue.push_back(queued),
             Err(error) => {
-                journal.publish(Event::Returned { texts: vec![delivery.typed(text)] });
+                journal.publish(Event::Returned { messages: vec![(delivery, text.into())] });
                 journal.publish(Event::Fault { message: format!("{error:#}") });
             }
         }

@@ -27,7 +27,7 @@ use tokio::sync::mpsc;
 use turn::{Halt, Turn};
 
 use crate::config::{Config, Key, Name, Setting, Source, asset};
-use crate::protocol::{Activity, Choices, Command, Entry, Event, Outcome, Plan, Queued, Record, Seq};
+use crate::protocol::{Activity, Choices, Command, Delivery, Entry, Event, Outcome, Plan, Queued, Record, Seq};
 use crate::provider::{Client, Endpoint};
 use crate::step::{Ask, Steps};
 use crate::store::entries::{self, Kind};
@@ -213,7 +213,7 @@ impl Agent {
         };
         self.context = None;
         self.journal.record(Entry::Rewind { to })?;
-        self.journal.publish(Event::Returned { texts: vec![text] });
+        self.journal.publish(Event::Returned { messages: vec![(Delivery::FollowUp, text)] });
         self.journal.update(|status| status.plan = status.plan.take().and(Some(Plan::Drafting)));
         self.show_model()
     }

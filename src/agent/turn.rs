@@ -208,7 +208,7 @@ impl Turn<'_> {
         let send = self.context.send(&journal.session.0, |progress| {
             match &progress {
                 provider::Progress::Delta(Delta::Text(more)) => said.push_str(more),
-                provider::Progress::Delta(Delta::Reasoning(_)) => {}
+                provider::Progress::Delta(_) => {}
                 provider::Progress::Retrying { .. } => said.clear(),
             }
             journal.publish(event_of(progress, journal));

@@ -42,7 +42,7 @@ pub enum Sides {
 /// A file's mode, and its contents if they can be had.
 type Side = Option<(u32, Option<Vec<u8>>)>;
 
-const LINK: u32 = 0o120_000;
+pub const LINK: u32 = 0o120_000;
 
 impl Checkpoints {
     /// What one change did. `wanted` says whether to show a path, and if so whether it is a listed secret.
@@ -83,7 +83,13 @@ impl Checkpoints {
             // What a filter such as LFS has stored is not the file's contents.
             let blob = |id| repo.blob(id).filter(|_| !repo.has_attribute(&path, "filter"));
             let old = committed.map(|(mode, id)| (if mode == LINK { LINK } else { mode & 0o777 }, blob(id)));
-            let (mut new, mut hides_crlf) = (self.present(&name), false);
+            let mut new = self.present(&name);
+            let is_plain_text = |(_, blob): &(u32, Option<Vec<u8>>)| {
+                blob.as_ref().is_some_and(|blob| !blob.contains(&b'\r') && !merge::is_binary(blob))
+            };
+            let mut hides_crlf =
+                new.is_none() && old.as_ref().is_some_and(is_plain_text) && repo.checks_out_crlf(&path);
+            let own_mode = new.as_ref().map(|(mode, _)| *mode as u16);
             if let Some((mode, contents)) = &mut new {
                 // As Git sees it: with two modes, and the line endings that it would store.
                 *mode = if *mode == LINK {
@@ -99,7 +105,17 @@ impl Checkpoints {
                     (*contents, hides_crlf) = (Some(stored), true);
                 }
             }
-            diffs.extend(diff(&name, old, new, is_secret).map(|diff| FileDiff { hides_crlf, ..diff }));
+            let Some(mut diff) = diff(&name, old, new, is_secret) else { continue };
+            // A rejection goes by the mode that the file really has.
+            if let (State::File { mode, .. }, Some(own)) = (&mut diff.states.1, own_mode) {
+                if let State::File { mode: committed, .. } = &mut diff.states.0
+                    && committed == mode
+                {
+                    *committed = own;
+                }
+                *mode = own;
+            }
+            diffs.push(FileDiff { hides_crlf, ..diff });
         }
         self.without_copies(diffs).map(Some)
     }

@@ -26,7 +26,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-pub use compare::{FileDiff, Sides, is_secret_name};
+pub use compare::{FileDiff, LINK, Sides, is_secret_name};
 pub use gc::Swept;
 use jiff::Timestamp;
 use moves::Move;

@@ -31,6 +31,9 @@ impl Checkpoints {
                 };
                 FileChange { name, before, after: State::File { mode, contents: put(is)? } }
             }
+            (Sides::Text(was, _), State::File { mode, .. }, State::Absent) => {
+                FileChange { name, before: State::File { mode, contents: put(was)? }, after: new }
+            }
             _ => {
                 old.object().into_iter().try_for_each(|id| self.fetch_committed(id))?;
                 if let Sides::Text(_, is) = &diff.sides {

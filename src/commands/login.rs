@@ -11,7 +11,7 @@ use crate::config::{self, Config, Flags, Key, Name, Paths, Presets, Scope};
 pub struct Args {
     /// Such as anthropic, openai, deepseek, openrouter, gemini or ollama
     #[arg(id = "login_provider", value_name = "PROVIDER")]
-    provider: Option<String>,
+    pub provider: Option<String>,
 }
 
 pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
@@ -30,7 +30,9 @@ pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
     };
     let provider = provider.to_lowercase();
     let preset = presets.get(&provider)?;
-    let address = match address {
+    let saved = Config::of_home(&call.paths)?;
+    // A new key for the same provider is for the same server.
+    let address = match address.or(saved.value(Key::BaseUrl).filter(|_| saved.provider() == Some(&provider))) {
         None if preset.base_url.is_none() => {
             Some(call.ask("Address, with /v1:", "give the server's address with --base-url")?)
         }
@@ -40,8 +42,7 @@ pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
     ensure!(!key.is_empty() || !preset.needs_key, "no key was given, so nothing was changed");
 
     let kept = Login { provider: provider.clone(), address, key, model }.save(&call.paths)?;
-    let kept =
-        kept.map(|former| format!("\nThe settings that you had are now the profile {former}.")).unwrap_or_default();
+    let kept = kept.map(|kept| format!("\n{kept}")).unwrap_or_default();
     let home = call.paths.home.display().to_string();
     call.report(&json!({ "provider": provider }), || {
         format!("kitty now uses {provider}; the settings are in {home}. Check them with `kitty doctor`.{kept}")
@@ -75,7 +76,7 @@ impl Login {
         Ok(Flags { settings: given.into_iter().filter_map(setting).collect::<Result<_>>()?, ..Flags::default() })
     }
 
-    /// Returns the profile that another provider's settings have become, if there were any.
+    /// Returns a sentence on what became of another server's settings, if there were any.
     pub fn save(self, paths: &Paths) -> Result<Option<String>> {
         let (Self { provider, address, key, model }, presets) = (self, Presets::load(&paths.home)?);
         let preset = presets.get(&provider)?;
@@ -85,18 +86,24 @@ impl Login {
             own_variable.map_or(Name::Own(Key::ApiKey), |variable| Name::Vendor(variable.clone(), Key::ApiKey));
         let mut changes = Vec::new();
         let saved = Config::of_home(paths)?;
-        // The old key would outrank the new one, and another provider's address would be sent it. Some keys are shown
-        // only once, so another provider's settings become a profile.
-        let former = saved.provider().unwrap_or("former");
-        let mut kept = None;
+        // The old key would outrank the new one, and another server's address would be sent it. Some keys are shown
+        // only once, so another server's settings become a profile.
+        let (former, former_address) = (saved.provider().unwrap_or("former"), saved.value::<String>(Key::BaseUrl));
+        let is_elsewhere = former != provider
+            || former_address.as_deref() != address.as_deref().map(|address| address.trim_end_matches('/'));
+        let host = former_address.and_then(|address| {
+            Some(reqwest::Url::parse(&address).ok()?.authority().rsplit('@').next()?.replace(['.', ':'], "-"))
+        });
+        let (profile, mut kept) = (host.filter(|_| former == provider).unwrap_or(former.into()), None);
         for setting in Key::ALL.into_iter().filter(|key| key.follows_provider()).filter_map(|key| saved.get(key)) {
-            if former != provider {
-                changes.push((Name::InProfile(former.into(), setting.name.key()), setting.value.clone()));
-                changes
-                    .extend(saved.provider().map(|name| (Name::InProfile(former.into(), Key::Provider), name.into())));
-                kept = Some(former.to_owned());
+            if is_elsewhere {
+                changes.push((Name::InProfile(profile.clone(), setting.name.key()), setting.value.clone()));
+                changes.extend(
+                    saved.provider().map(|name| (Name::InProfile(profile.clone(), Key::Provider), name.into())),
+                );
+                kept = Some(format!("The settings that you had are now the profile {profile}."));
             }
-            if former != provider || (setting.name.key() == Key::ApiKey && !key.is_empty()) {
+            if is_elsewhere || (setting.name.key() == Key::ApiKey && !key.is_empty()) {
                 changes.push((setting.name.clone(), String::new()));
             }
         }

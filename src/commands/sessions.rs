@@ -91,6 +91,7 @@ pub fn run(Args { action, all }: Args, call: &mut Invocation) -> Result<()> {
         Action::Show { id, output: Some(path) } => {
             let (session, path) =
                 (runtime.session(id.as_deref().or(call.session()))?, crate::config::expand(&path, &call.paths.folder));
+            ensure!(!path.exists(), "{} exists already; name a new file", call.paths.show(&path));
             let file = std::fs::File::options().write(true).create_new(true).mode(fs::PRIVATE).open(&path);
             let mut file = BufWriter::new(file.with_context(|| format!("cannot create {}", path.display()))?);
             export(&runtime, &session, call.json, &mut file)?;

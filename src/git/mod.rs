@@ -81,6 +81,20 @@ impl Repo {
         converts.then(|| text.replace("\r\n", "\n").into())
     }
 
+    /// Whether a checkout would give this text file CRLF endings.
+    pub fn checks_out_crlf(&self, path: &Path) -> bool {
+        match self.0.get_attr(path, "eol", Default::default()) {
+            Ok(Some(ending)) => ending == "crlf",
+            _ => self.0.config().is_ok_and(|config| config.get_bool("core.autocrlf") == Ok(true)),
+        }
+    }
+
+    pub fn is_staged(&self, path: &Path) -> bool {
+        self.0
+            .status_file(path)
+            .is_ok_and(|status| status.is_index_new() || status.is_index_modified() || status.is_index_deleted())
+    }
+
     pub fn has_attribute(&self, path: &Path, name: &str) -> bool {
         self.0.get_attr(path, name, Default::default()).is_ok_and(|value| {
             !matches!(git2::AttrValue::from_string(value), git2::AttrValue::Unspecified | git2::AttrValue::False)

@@ -65,13 +65,6 @@ pub enum Delivery {
     Shell,
 }
 
-impl Delivery {
-    /// `text` as the person would type it to have it delivered so.
-    pub fn typed(self, text: &str) -> String {
-        if self == Self::Shell { format!("!{text}") } else { text.into() }
-    }
-}
-
 /// Only [`Event::Entry`] is stored. A listener that falls behind may miss the others, but never an entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -99,7 +92,7 @@ pub enum Event {
     },
     /// Queued messages that will not be delivered, for the person to edit or send again.
     Returned {
-        texts: Vec<String>,
+        messages: Vec<(Delivery, String)>,
     },
     /// A failure outside any turn, or one that the log could not take.
     Fault {
@@ -113,6 +106,11 @@ pub enum Event {
 pub enum Delta {
     Text(String),
     Reasoning(String),
+    /// How far the arguments of a call have got.
+    Call {
+        tool: String,
+        bytes: usize,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::protocol::{CallId, Delta, ModelId, Part, Reply, Stop, ToolCall, Usage};
 
+const REPORTED_BYTES: usize = 200;
+
 #[derive(Default)]
 pub struct Draft {
     pub parts: Vec<Part>,
@@ -18,6 +20,8 @@ pub struct Draft {
     pub deltas: Vec<Delta>,
     /// The server's own index for a part, and that part's place in `parts`.
     slots: Vec<(u64, usize)>,
+    /// The count of parts, and the size of the last in steps, when a call was last reported.
+    reported: (usize, usize),
 }
 
 impl Draft {
@@ -59,6 +63,16 @@ impl Draft {
         let Some(Part::Reasoning { text, native }) = self.parts.last_mut() else { unreachable!("just pushed") };
         text.push_str(more);
         native
+    }
+
+    /// A long call would else show nothing until it was whole.
+    pub fn report_call(&mut self) {
+        if let Some(Part::Call(call)) = self.parts.last()
+            && let step @ 1.. = call.arguments.len() / REPORTED_BYTES
+            && std::mem::replace(&mut self.reported, (self.parts.len(), step)) != (self.parts.len(), step)
+        {
+            self.deltas.push(Delta::Call { tool: call.name.clone(), bytes: call.arguments.len() });
+        }
     }
 
     /// Whether the model is past thinking, and so has no reason for a long silence.

@@ -98,6 +98,7 @@ pub async fn read_reply<E: std::error::Error + Send + Sync + 'static>(
             },
         }
         let is_prose = !draft.deltas.is_empty() && draft.stop.is_none();
+        draft.report_call();
         draft.deltas.drain(..).for_each(&mut show);
         if draft.ended {
             return Ok(draft);

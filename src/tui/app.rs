@@ -64,12 +64,16 @@ pub struct App {
     pub dialogs: Vec<Box<dyn Component>>,
     /// The keys of a chord so far.
     pub chord: Vec<Key>,
+    /// When a letter last meant nothing in a pane that has no text to edit.
+    pub stray_letter_at: Option<Instant>,
     pub toast: Option<(Role, String, Instant)>,
     /// As far as the terminal says.
     pub has_window_focus: bool,
     pub exit: Option<ExitCode>,
     pub paths: Paths,
     pub flags: Flags,
+    /// Its home is thrown away at the end.
+    pub is_demo: bool,
     notify: String,
     signals: BoxStream<'static, Signal>,
     /// Another program has had the terminal since the last tick, so a signal to suspend was meant for that.
@@ -89,11 +93,13 @@ impl App {
             current: 0,
             dialogs: Vec::new(),
             chord: Vec::new(),
+            stray_letter_at: None,
             toast: None,
             has_window_focus: true,
             exit: None,
             paths: config.paths.clone(),
             flags,
+            is_demo: greeting.is_some(),
             notify: config.value(config::Key::Notify).unwrap_or("bell".into()),
             signals,
             has_lent_terminal: false,
@@ -101,7 +107,7 @@ impl App {
         };
         match session {
             Some(session) => app.add_seat(session),
-            None => setup::open(&config, &mut app.cx),
+            None => setup::open(&config, None, &mut app.cx)?,
         }
         if let (Some((notice, text)), Some(seat)) = (greeting, app.seats.first_mut()) {
             seat.chat.notice(&notice);
@@ -180,8 +186,12 @@ impl App {
             self.settle(index);
         }
         self.dialogs.last_mut().into_iter().for_each(|dialog| dialog.tick(&mut self.cx));
+        let had_mistakes = self.cx.look.has_mistakes();
         let mistakes = self.cx.look.reload();
         self.cx.effects.extend(mistakes.into_iter().map(Effect::Fail));
+        if had_mistakes && !self.cx.look.has_mistakes() {
+            self.cx.toast("The theme and the keymap are loaded");
+        }
         self.settle(self.current);
     }
 
@@ -194,8 +204,10 @@ impl App {
 
     /// Carries out the effects that have been asked for, on behalf of this session.
     pub fn settle(&mut self, seat: usize) {
+        let is_in_view = seat == self.current;
         while let Some(effect) = self.cx.effects.pop_front() {
-            let seat = seat.min(self.seats.len().saturating_sub(1));
+            // An effect can bring another session into view, which those after it are then for.
+            let seat = if is_in_view { self.current } else { seat };
             self.carry_out(effect, seat).unwrap_or_else(|error| self.fail(seat, &error));
         }
         if self.seats.is_empty() && self.dialogs.is_empty() {
@@ -215,6 +227,10 @@ impl App {
             Effect::Toast(role, words) => self.toast = Some((role, words, Instant::now())),
             Effect::Aside(..) if self.frame.is_focused(0) && seat == self.current => {}
             Effect::Aside(role, words) => self.cx.emit(Effect::Toast(role, words)),
+            Effect::Note(words) => {
+                self.seats.get_mut(seat).into_iter().for_each(|seat| seat.chat.notice(&words));
+                self.cx.emit(Effect::Aside(Role::Good, words));
+            }
             Effect::Fail(error) => return Err(error),
             Effect::Copy(text) if text.is_empty() => {}
             Effect::Copy(text) => {
@@ -237,7 +253,11 @@ impl App {
             }
             Effect::Begin(flags) => {
                 self.flags.settings.retain(|flag| !flag.name.key().follows_provider());
-                self.flags.settings.extend(flags.settings);
+                // What was saved is enough, unless the environment or the project outranks it.
+                let (saved, chosen) = (Config::load(self.paths.clone(), &self.flags)?, flags.settings);
+                if chosen.iter().any(|flag| saved.get(flag.name.key()).is_some_and(|found| found.value != flag.value)) {
+                    self.flags.settings.extend(chosen);
+                }
                 self.dialogs.clear();
                 self.start_session()?;
             }

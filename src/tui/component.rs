@@ -129,6 +129,8 @@ pub enum Effect {
     Toast(Role, String),
     /// A toast for something that is in the chat too, and so only if the person is elsewhere.
     Aside(Role, String),
+    /// In the chat, where it stays, and as a toast.
+    Note(String),
     /// In the chat, where it stays.
     Fail(anyhow::Error),
     Copy(String),

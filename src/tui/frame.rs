@@ -8,7 +8,7 @@ use ratatui::style::Style;
 
 use super::app::{App, Global};
 use super::component::{Mouse, Tab, cut_bottom, cut_left, cut_top, inset};
-use super::look::{Deed, Offers, Role};
+use super::look::{Deed, Role};
 use super::status;
 use super::terminal::Canvas;
 use super::text::Row;
@@ -17,6 +17,8 @@ use super::text::Row;
 const WIDE: u16 = 130;
 /// The least and the most of the width that Chat can have, in hundredths.
 const SPLITS: (i32, i32) = (25, 80);
+
+const CHORD_COLUMN: usize = 20;
 
 /// What a click can land on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,7 +133,11 @@ impl App {
             canvas.caret = None;
             dialog.draw(&mut canvas, area, true, &mut self.cx);
         }
-        self.footer(inset(footer).width.into()).paint(&mut canvas, inset(footer));
+        if self.chord.is_empty() {
+            self.footer(inset(footer).width.into()).paint(&mut canvas, inset(footer));
+        } else {
+            self.draw_chord(&mut canvas);
+        }
         if !self.cx.effects.is_empty() {
             self.cx.tasks.waker.wake_by_ref();
         }
@@ -199,9 +205,6 @@ impl App {
 
     fn footer(&self, width: usize) -> Row {
         let (theme, keymap, offers) = (&*self.cx.look.theme, &self.cx.look.keymap, self.offers());
-        if !self.chord.is_empty() {
-            return self.chord_footer(&offers, width);
-        }
         let hint = |action, word: &str| Some((keymap.keys_for(&Deed::Act(action), &offers)?, word.to_owned()));
         let always = [(Global::Palette, "commands"), (Global::Help, "help")]
             .into_iter()
@@ -220,9 +223,10 @@ impl App {
         }
     }
 
-    /// The keys that would finish the chord.
-    fn chord_footer(&self, offers: &Offers, width: usize) -> Row {
-        let mut endings: Vec<_> = self.cx.look.keymap.starting_with(&self.chord, offers).collect();
+    /// The keys that would finish the chord, over the bottom of the screen.
+    fn draw_chord(&self, canvas: &mut Canvas) {
+        let (theme, offers) = (&*self.cx.look.theme, self.offers());
+        let mut endings: Vec<_> = self.cx.look.keymap.starting_with(&self.chord, &offers).collect();
         endings.dedup_by_key(|binding| &binding.deeds);
         // The global ones first, since they are the most used.
         endings.sort_by_key(|binding| offers.tables.last() != Some(&binding.table));
@@ -231,8 +235,13 @@ impl App {
                 Deed::Act(action) => action.name(),
                 Deed::Run(command) => command.trim_start_matches('/').into(),
             };
-            Some((binding.spelled(self.chord.len()), word))
+            Some(status::hints([(binding.spelled(self.chord.len()), word)], usize::MAX, theme).fitted(CHORD_COLUMN))
         });
-        status::hints(hints, width, &self.cx.look.theme)
+        let (hints, columns) = (Vec::from_iter(hints), (usize::from(canvas.area.width) / CHORD_COLUMN).max(1));
+        let area = cut_bottom(&mut { canvas.area }, hints.len().div_ceil(columns) as u16);
+        canvas.clear(area, theme[Role::Text].patch(theme[Role::Dialog]));
+        for (hints, line) in hints.chunks(columns).zip(inset(area).rows()) {
+            hints.iter().fold(Row::default(), Row::then).paint(canvas, line);
+        }
     }
 }

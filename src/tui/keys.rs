@@ -1,14 +1,20 @@
 //! Where a key, a paste or a click goes.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
+use termina::event::KeyCode;
 
 use super::app::{App, Global};
-use super::component::{Component, Effect, Mouse};
+use super::component::{Component, Effect, Mouse, Move};
 use super::look::{Actions, Deed, Key, Offers, Resolved};
 use super::prompt::Compose;
 use super::terminal::input::Input;
 use super::{palette, slash};
 use crate::protocol::{Command, Mode};
+
+/// Letters that follow each other within this are one run of typing.
+const TYPING: Duration = Duration::from_millis(700);
 
 impl App {
     pub fn input(&mut self, input: Input) {
@@ -74,9 +80,18 @@ impl App {
         };
         // A chord such as `j k` must not eat a `j` that was only typed.
         let typed: Option<String> = std::mem::take(&mut self.chord).iter().map(|key| key.typed()).collect();
-        // A command can be started from any pane.
-        if deeds.is_empty() && key.typed() == Some('/') && self.dialogs.is_empty() {
-            self.frame.focus(0);
+        if is_first && key.typed().is_some() && self.dialogs.is_empty() && !self.frame.is_focused(0) {
+            if deeds.is_empty() && key.typed() == Some('/') {
+                // A command can be started from any pane.
+                self.frame.focus(0);
+            } else if deeds.is_empty() || self.stray_letter_at.is_some_and(|then| then.elapsed() < TYPING) {
+                // These are words that were meant for the prompt box, and their letters must not act.
+                self.stray_letter_at = Some(Instant::now());
+                return self.cx.warn(format!(
+                    "Letters are commands here; {} goes back to the prompt box",
+                    self.cx.key(Move::Back)
+                ));
+            }
         }
         match (&deeds[..], key.typed(), key.without_alt()) {
             ([], Some(letter), _) if is_first => {
@@ -85,16 +100,18 @@ impl App {
             ([], Some(_), _) => typed.iter().flat_map(|typed| typed.chars()).for_each(|letter| {
                 self.with_focused(|focused, cx| focused.insert(letter.encode_utf8(&mut [0; 4]), cx));
             }),
-            ([], _, Some(plain))
-                if is_first
-                    && self.cx.look.keymap.keys_for(&Deed::Act(Compose::NormalMode.into()), &offers).is_some() =>
-            {
-                self.cx.emit(Effect::Do(Deed::Act(Compose::NormalMode.into())));
+            ([], _, Some(plain)) if is_first && self.escape_starts_normal_mode(&offers) => {
+                self.key(Key::plain(KeyCode::Escape));
                 self.settle(self.current);
                 self.key(plain);
             }
             _ => self.cx.effects.extend(deeds.into_iter().map(Effect::Do)),
         }
+    }
+
+    fn escape_starts_normal_mode(&self, offers: &Offers) -> bool {
+        let bound = self.cx.look.keymap.resolve(&[Key::plain(KeyCode::Escape)], offers);
+        matches!(bound, Resolved::Bound(binding) if binding.deeds[0] == Deed::Act(Compose::NormalMode.into()))
     }
 
     pub fn perform(&mut self, deed: Deed) -> Result<()> {

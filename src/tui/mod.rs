@@ -44,7 +44,7 @@ pub struct Launch {
     pub flags: Flags,
     /// With none, the workbench opens on its set-up.
     pub session: Option<Session>,
-    /// A notice to start with, and the text of a first prompt.
+    /// For the demo: a notice to start with, and the text of a first prompt.
     pub greeting: Option<(String, String)>,
 }
 

@@ -22,8 +22,8 @@ const MOST_EVENTS_A_TICK: usize = 2000;
 const BRANCH_LIFE: Duration = Duration::from_secs(1);
 
 /// The panes after Chat, in the order of their tabs. A new pane needs only a line here.
-fn panes(session: &Session, drafts: &Drafts, cx: &Cx) -> Vec<Box<dyn Pane>> {
-    vec![Box::new(Diff::new(session, drafts.clone(), cx))]
+fn panes(session: &Session, drafts: &Drafts, adopts_draft: bool, cx: &Cx) -> Vec<Box<dyn Pane>> {
+    vec![Box::new(Diff::new(session, drafts.clone(), adopts_draft, cx))]
 }
 
 /// Why the person may want to look.
@@ -61,7 +61,7 @@ impl Seat {
         session.runtime.config.warnings().iter().for_each(|warning| chat.notice(warning));
         let stored = (session.opened_at.0 > 0).then(|| session.runtime.session(Some(&session.id().0)).ok()).flatten();
         Self {
-            others: panes(&session, &drafts, cx),
+            others: panes(&session, &drafts, adopts_draft, cx),
             events: unfold(events, async |mut events| Some((events.next().await, events))).boxed(),
             title: stored.map(|stored| stored.title).unwrap_or_default(),
             status: Status::default(),
@@ -90,6 +90,14 @@ impl Seat {
 
     pub fn needs_person(&self) -> bool {
         self.status.question.is_some() || matches!(self.status.plan, Some(Plan::Ready(_))) && !self.is_busy()
+    }
+
+    /// Whether closing it would put nothing of the person's out of sight.
+    pub fn is_blank(&self) -> bool {
+        self.title.is_empty()
+            && !self.is_busy()
+            && !self.chat.has_draft()
+            && self.panes().all(|pane| !pane.tab().needs_person)
     }
 
     pub fn is_busy(&self) -> bool {

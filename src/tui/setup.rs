@@ -18,7 +18,11 @@ struct Setup {
     login: Login,
 }
 
-pub fn open(config: &Config, cx: &mut Cx) {
+/// Sent to a server that needs no key. With none at all, one that is set for another server would be sent there.
+const NO_KEY: &str = "no-key";
+
+/// With a provider, it starts at the second step.
+pub fn open(config: &Config, provider: Option<&str>, cx: &mut Cx) -> Result<()> {
     let entry = |(name, preset): (&str, &Preset)| {
         let detail = match &preset.base_url {
             Some(_) if preset.needs_key => "hosted; needs a key".into(),
@@ -29,8 +33,13 @@ pub fn open(config: &Config, cx: &mut Cx) {
         let setup = Setup { paths: config.paths.clone(), preset: preset.clone(), login };
         Entry::new(name, move |cx| setup.clone().ask_for_address(cx)).detail(detail)
     };
+    if let Some(name) = provider.map(str::to_lowercase) {
+        entry((&name, config.presets.get(&name)?)).choose(cx);
+        return Ok(());
+    }
     let note = "Which provider serves your model? To look around first, with no key, quit and run `kitty demo`.";
     cx.open(Picker::new("Set up kitty", config.presets.iter().map(entry)).note(note).staying_open());
+    Ok(())
 }
 
 impl Setup {
@@ -49,6 +58,7 @@ impl Setup {
             let mut next = self.clone();
             next.login.address =
                 Some(address.to_owned()).filter(|address| Some(address) != self.preset.base_url.as_ref());
+            next.login.key = next.login.address.as_ref().map(|_| NO_KEY.into()).unwrap_or_default();
             next.login.flags()?;
             if self.preset.free {
                 next.list_models(cx)?
@@ -69,7 +79,9 @@ impl Setup {
         let ask = Ask::new(format!("Key for {}", self.login.provider), note, move |key, cx| {
             ensure!(!key.is_empty() || !self.preset.needs_key, "{} needs a key", self.login.provider);
             let mut next = self.clone();
-            next.login.key = key.into();
+            if !key.is_empty() {
+                next.login.key = key.into();
+            }
             next.list_models(cx)
         });
         cx.open(ask.masked());
@@ -102,10 +114,11 @@ impl Setup {
             redacted(test_connection(&config).await, &config)
         });
         cx.open(Waiting::new("Testing", words, task, move |report, cx| {
-            match self.login.clone().save(&self.paths).and_then(|_| self.login.flags()) {
-                Ok(flags) => {
+            let begin = self.login.clone().save(&self.paths).and_then(|kept| Ok((self.login.flags()?, kept)));
+            match begin {
+                Ok((flags, kept)) => {
                     cx.emit(Effect::Begin(flags));
-                    cx.toast(format!("Saved. {report}"));
+                    cx.emit(Effect::Note(format!("Saved. {report}. {}", kept.unwrap_or_default())));
                 }
                 Err(error) => cx.emit(Effect::Fail(error)),
             }

@@ -12,6 +12,7 @@ use super::{block_on, has_screen, tell};
 use crate::config::{Config, Flags, Key, Name, Paths, Setting, Source, asset};
 use crate::runtime::{Attendance, Runtime};
 use crate::tui::{self, Launch};
+use crate::util::fs;
 
 const PROJECT: [crate::config::Asset; 3] =
     [asset!("demo/project/slug.sh"), asset!("demo/project/test.sh"), asset!("demo/project/README.md")];
@@ -31,7 +32,11 @@ pub fn run(own: &Paths, mut flags: Flags) -> Result<ExitCode> {
         (Key::ApiKey, "no-key-is-needed".into()),
         (Key::ContextWindow, "200000".into()),
     ];
-    // The person's own theme and keys, where those are built in.
+    // The person's own theme and keys.
+    fs::create_private_dir(&root.join("home"))?;
+    for folder in ["themes", "keymaps"].into_iter().filter(|folder| own.home.join(folder).is_dir()) {
+        std::os::unix::fs::symlink(own.home.join(folder), root.join("home").join(folder))?;
+    }
     let chosen = Config::load(own.clone(), &flags).ok();
     settings.extend(
         [Key::Theme, Key::Keymap, Key::Mouse, Key::Notify]

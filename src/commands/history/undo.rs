@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Invocation, describe, find, name_for, notable, show, some_of, turn_of};
 use crate::checkpoint::{Change, Choice, FileChange, FileDiff, Kind, Name, Plan, is_chosen, path_of};
 use crate::commands::{Input, NeedsChoice};
+use crate::git::Repo;
 use crate::protocol::{ChangeId, SessionId};
 use crate::runtime::{History, Runtime, Stored};
 use crate::util::text;
@@ -101,19 +102,30 @@ pub fn redo(manner: &Manner, runtime: &Runtime, call: &mut Invocation) -> Result
     .run(call)
 }
 
-/// Takes back one hunk of a diff, or its whole file, and says what was done. This is a change that `undo` reverses.
-pub fn reject(runtime: &Runtime, session: &SessionId, diff: &FileDiff, hunk: Option<usize>) -> Result<String> {
+/// Takes back one hunk of a diff, or its whole file, as a change that `undo` reverses. Says what was done.
+pub fn reject(
+    runtime: &Runtime,
+    session: &SessionId,
+    diff: &FileDiff,
+    hunk: Option<usize>,
+) -> Result<(ChangeId, String)> {
     let (mut history, path) = (runtime.history()?, show(&diff.name));
     let turn = history.turn()?;
     let plan = history.checkpoints.plan_rejection(&turn, diff, hunk)?;
-    ensure!(plan.conflicts.is_empty(), "nothing was changed, because later edits to {path} overlap it");
+    let in_the_way = if history.checkpoints.root().join(path_of(&diff.name)).is_dir() {
+        "it is now a folder"
+    } else {
+        "later edits overlap that"
+    };
+    ensure!(plan.conflicts.is_empty(), "{path} was not changed, because {in_the_way}");
     ensure!(plan.uncovered.is_empty(), "nothing was changed, because {path} is too large to be brought back");
-    let what = if hunk.is_some() { format!("a hunk of {path}") } else { format!("the changes to {path}") };
+    let what = hunk.map_or(format!("the changes to {path}"), |hunk| format!("hunk {hunk} of {path}"));
     let subject = format!("a rejection of {what}");
     let id = history.checkpoints.carry_out(&turn, &plan, Kind::Restore, subject.clone())?;
-    ensure!(id.is_some(), "that has been taken back already");
+    let id = id.context("that has been taken back already")?;
     runtime.tell(std::slice::from_ref(session), &tidings(&subject, &[path]))?;
-    Ok(format!("Rejected {what}"))
+    let is_staged = Repo::open(history.checkpoints.root()).is_some_and(|repo| repo.is_staged(path_of(&diff.name)));
+    Ok((id, format!("Rejected {what}{}", if is_staged { ", but what is staged stays staged" } else { "" })))
 }
 
 fn tidings(subject: &str, paths: &[String]) -> String {

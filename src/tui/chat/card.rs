@@ -147,7 +147,7 @@ impl Card {
             _ if self.area.is_empty() => None,
             // The model's choices may themselves be numbers.
             _ if is_open && self.choices.iter().any(|(label, _)| label.to_lowercase() == words) => None,
-            "y" | "yes" if !is_open => self.choice(0),
+            "y" | "yes" | "ok" | "okay" if !is_open => self.choice(0),
             "n" | "no" if !is_open => self.answer(Answer::No),
             number => self.choice(number.parse::<usize>().ok()?.checked_sub(1)?),
         }

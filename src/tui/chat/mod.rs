@@ -19,9 +19,10 @@ use super::component::{Component, Cx, Effect, Menu, Mouse, Move, Pane, Tab, cut_
 use super::dialog::{Entry, Picker};
 use super::look::{Action, Actions, Offers, Role};
 use super::prompt::{Compose, Edit, Prompt};
+use super::slash;
 use super::terminal::Canvas;
 use super::text::Row;
-use crate::protocol::{Activity, Answer, Command, Delivery, Draft, Event, Queued, Status};
+use crate::protocol::{Activity, Answer, Command, Delivery, Delta, Draft, Event, Queued, Status};
 use crate::runtime::{Drafts, Session};
 use crate::util::text;
 
@@ -35,6 +36,10 @@ pub struct Chat {
     status: Status,
     /// The prompt box holds the plan, and sending it accepts it.
     is_editing_plan: bool,
+    /// What is in the prompt box was begun before the card came, and so is no answer to it.
+    is_draft_older: bool,
+    /// The call whose arguments are arriving, and their size so far.
+    arriving_call: Option<(String, usize)>,
     /// The last click was on the card.
     is_card_armed: bool,
     queue_area: Rect,
@@ -52,6 +57,8 @@ impl Chat {
             card: None,
             status: Status::default(),
             is_editing_plan: false,
+            is_draft_older: false,
+            arriving_call: None,
             is_card_armed: false,
             queue_area: Rect::default(),
             folder: inside_home.as_ref().unwrap_or(folder).display().to_string(),
@@ -101,7 +108,7 @@ impl Chat {
         match (is_empty, &self.status.question) {
             (true, _) => {}
             _ if self.is_editing_plan => offers.hint(Compose::Send, "accept this plan"),
-            (_, Some(_)) => offers.hint(Compose::Send, "answer"),
+            (_, Some(_)) if !self.is_draft_older => offers.hint(Compose::Send, "answer"),
             _ if is_busy => offers.hint(Compose::Send, "steer"),
             _ => offers.hint(Compose::Send, "send"),
         }
@@ -142,6 +149,14 @@ impl Chat {
                 self.prompt.take();
                 self.choose(Some(answer), cx);
             }
+            // Else it would cost a summary of the conversation before it failed.
+            (Compose::Send | Compose::Queue, _)
+                if (1..self.prompt.whole_text().len() as u64 / 5).contains(&self.status.context_window) =>
+            {
+                cx.warn("That is more than the model's window holds; save it to a file, and name that");
+            }
+            (Compose::Earlier, _) if self.is_editing_plan => self.prompt.act(Edit::Up.into(), cx),
+            (Compose::Later, _) if self.is_editing_plan => self.prompt.act(Edit::Down.into(), cx),
             (Compose::Send | Compose::Queue, _) => {
                 self.reader.follow();
                 self.prompt.act(action.into(), cx);
@@ -165,7 +180,13 @@ impl Chat {
     }
 
     fn typed_answer(&self) -> Option<Choice> {
-        let card = self.card().filter(|_| !self.prompt.is_command())?;
+        // An answer such as `/tmp` only looks like a command.
+        let is_answer = || {
+            self.status.question.is_some()
+                && self.prompt.text().starts_with('/')
+                && slash::check(self.prompt.text()).is_err()
+        };
+        let card = self.card().filter(|_| !self.is_draft_older && (!self.prompt.is_command() || is_answer()))?;
         card.short_answer(self.prompt.text()).or_else(|| card.answer(Answer::Words(self.prompt.whole_text())))
     }
 
@@ -195,7 +216,8 @@ impl Chat {
             queue[queue.len().saturating_sub(MOST_QUEUE_ROWS)..].iter().zip(inset(self.queue_area).rows())
         {
             let when = if queued.delivery == Delivery::Steer { "↳ next step: " } else { "↳ afterwards: " };
-            let words = queued.delivery.typed(&text::headline(&queued.text, line.width.into()));
+            let mark = if queued.delivery == Delivery::Shell { "!" } else { "" };
+            let words = format!("{mark}{}", text::headline(&queued.text, line.width.into()));
             Row::of(when, theme[Role::Muted]).with(&words, Style::new()).clipped(line.width.into()).paint(canvas, line);
         }
     }
@@ -272,7 +294,7 @@ impl Component for Chat {
             let answer = match approve {
                 Approve::Yes => Answer::Once,
                 Approve::YesForSession => Answer::Session,
-                Approve::No if self.prompt.is_empty() => Answer::No,
+                Approve::No if self.prompt.is_empty() || self.is_draft_older => Answer::No,
                 Approve::No => Answer::Words(self.prompt.take()),
             };
             self.choose(self.card().and_then(|card| card.answer(answer)), cx);
@@ -291,6 +313,7 @@ impl Component for Chat {
     }
 
     fn insert(&mut self, text: &str, cx: &mut Cx) {
+        self.is_draft_older &= !self.prompt.is_empty();
         if self.reader.search.is_some() {
             return self.reader.edit_search(|query| query.insert(text));
         }
@@ -325,6 +348,7 @@ impl Component for Chat {
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, has_focus: bool, cx: &mut Cx) {
         let hint = match (self.card(), &self.status) {
+            _ if !has_focus => "",
             (Some(card), _) => card.hint(),
             (_, Status { activity: Activity::Working, .. }) => "Steer it, or queue what comes next",
             (_, Status { plan: Some(_), .. }) => "Say what to plan",
@@ -346,7 +370,11 @@ impl Component for Chat {
         let above_prompt = area;
         self.draw_queue(canvas, &mut area, cx);
         self.card.iter_mut().filter(|_| !self.is_editing_plan).for_each(|card| card.draw(canvas, &mut area, cx));
-        cut_bottom(&mut area, 1);
+        let gap = inset(cut_bottom(&mut area, 1));
+        if let Some((tool, bytes)) = &self.arriving_call {
+            Row::of(&format!("· {tool} is being written: {:.1} kB", *bytes as f64 / 1e3), cx.look.theme[Role::Muted])
+                .paint(canvas, gap);
+        }
         self.reader.draw(canvas, area, cx);
         if self.reader.transcript.items.is_empty() {
             self.draw_welcome(canvas, area, cx);
@@ -362,9 +390,12 @@ impl Pane for Chat {
 
     fn observe(&mut self, event: &Event, cx: &mut Cx) {
         let transcript = &mut self.reader.transcript;
+        self.arriving_call.take_if(|_| matches!(event, Event::Entry(_) | Event::Retrying { .. }));
         match event {
             Event::Entry(record) => transcript.entry(record),
-            Event::Delta(delta) => transcript.delta(delta),
+            Event::Delta(Delta::Text(more)) => transcript.arrive(Kind::Answer, more),
+            Event::Delta(Delta::Reasoning(more)) => transcript.arrive(Kind::Reasoning, more),
+            Event::Delta(Delta::Call { tool, bytes }) => self.arriving_call = Some((text::headline(tool, 24), *bytes)),
             Event::CallStarted { call } => transcript.open_call(call).into_iter().for_each(|item| item.run("")),
             Event::CallOutput { call, tail } => transcript.open_call(call).into_iter().for_each(|item| item.run(tail)),
             Event::Retrying { reason, wait_millis, .. } => {
@@ -373,12 +404,18 @@ impl Pane for Chat {
             }
             Event::Waiting { reason } => self.notice(reason),
             Event::Fault { message } => self.error(message),
-            Event::Returned { texts } => self.prompt.hand_back(texts),
+            Event::Returned { messages } => self.prompt.hand_back(messages, cx),
             Event::Status(status) => {
                 let matter = Matter::of(status);
                 if matter != Matter::of(&self.status) {
                     self.card = matter.map(|matter| Card::new(matter, cx));
-                    (self.is_editing_plan, self.is_card_armed) = (false, false);
+                    if self.card.is_some() && self.reader.cursor.is_some() {
+                        self.reader.stop_reading();
+                    }
+                    if std::mem::take(&mut self.is_editing_plan) {
+                        self.prompt.take();
+                    }
+                    (self.is_draft_older, self.is_card_armed) = (!self.prompt.is_empty(), false);
                 }
                 self.status = Status::clone(status);
             }

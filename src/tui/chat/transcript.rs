@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::item::{Item, Kind, State};
 use crate::commands::transcript as words;
-use crate::protocol::{CallId, Delta, Entry, Outcome, Part, Record, Seq};
+use crate::protocol::{CallId, Entry, Outcome, Part, Record, Seq};
 use crate::tui::look::Role;
 use crate::tui::text::{Row, Sheet, Typesetter};
 use crate::util::text;
@@ -86,11 +86,8 @@ impl Transcript {
         }
     }
 
-    pub fn delta(&mut self, delta: &Delta) {
-        let (kind, more) = match delta {
-            Delta::Text(more) => (Kind::Answer, more),
-            Delta::Reasoning(more) => (Kind::Reasoning, more),
-        };
+    /// More of an answer, or of reasoning.
+    pub fn arrive(&mut self, kind: Kind, more: &str) {
         let last = self.items.iter_mut().rev().take_while(|item| item.seq.is_none()).find(|item| is_arriving(item));
         match last.filter(|last| last.can_close() == matches!(kind, Kind::Reasoning)) {
             // The first half of a CRLF is no line ending of its own.

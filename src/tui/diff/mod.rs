@@ -22,9 +22,10 @@ use super::look::{Action, Actions, Offers, Role, actions};
 use super::tasks::Task;
 use super::terminal::Canvas;
 use super::text::{Breaks, Row};
+use crate::checkpoint::{Name, path_of};
 use crate::commands::Shared;
 use crate::commands::history::{self, History, Scope};
-use crate::protocol::{Command, Delivery, Entry, Event};
+use crate::protocol::{ChangeId, Command, Delivery, Entry, Event};
 use crate::runtime::{Drafts, Runtime, Session};
 use crate::util::text;
 
@@ -48,7 +49,7 @@ actions! {
         RejectHunk,
         /// Take back every change to this file
         RejectFile,
-        /// Undo the last step or rejection
+        /// Take back the last rejection
         Undo,
         /// Comment on this line or selection, or change the comment
         Comment,
@@ -76,21 +77,24 @@ pub struct Diff {
     /// While the timeline is open: its cursor, and the scope to come back to.
     timeline: Option<(List, Option<Scope>)>,
     files: List,
-    rejection: Option<Task<String>>,
+    rejection: Option<Task<(ChangeId, String)>>,
+    /// Those made here, oldest first.
+    rejections: Vec<ChangeId>,
     /// Where each scope's name is.
     scope_areas: Vec<(Rect, Scope)>,
     runtime: Runtime,
 }
 
 impl Diff {
-    pub fn new(session: &Session, drafts: Drafts, cx: &Cx) -> Self {
+    pub fn new(session: &Session, drafts: Drafts, adopts_draft: bool, cx: &Cx) -> Self {
         Self {
             feed: Feed::new(session, cx),
             view: View::new(session.runtime.config.secrets.clone(), cx),
-            comments: Comments::recover(drafts),
+            comments: Comments::recover(drafts, adopts_draft),
             timeline: None,
             files: List::default(),
             rejection: None,
+            rejections: Vec::new(),
             scope_areas: Vec::new(),
             runtime: session.runtime.clone(),
         }
@@ -101,6 +105,11 @@ impl Diff {
     }
 
     fn show(&mut self, scope: Option<Scope>, cx: &Cx) {
+        self.show_only(Vec::new(), scope, cx);
+    }
+
+    fn show_only(&mut self, paths: Vec<Name>, scope: Option<Scope>, cx: &Cx) {
+        self.feed.only = paths;
         if self.feed.show(scope, self.timeline.is_some(), cx) {
             self.view.clear();
         }
@@ -148,7 +157,7 @@ impl Diff {
             Review::NextFile => self.view.go_to_file(self.view.file() + 1),
             Review::PreviousFile => self.view.go_to_file(self.view.file().saturating_sub(1)),
             Review::RejectHunk | Review::RejectFile => self.reject(action == Review::RejectHunk, cx),
-            Review::Undo => cx.run(&["undo"]),
+            Review::Undo => self.rejections.pop().into_iter().for_each(|id| cx.run(&["undo", &id.to_string()])),
             Review::Select => self.view.toggle_selection(),
             Review::Comment => self
                 .view
@@ -173,7 +182,6 @@ impl Diff {
             Review::Scope => {
                 let next =
                     self.scopes().iter().position(|(scope, _)| Some(*scope) == self.feed.scope).map_or(1, |at| at + 1);
-                self.feed.only.clear();
                 self.show(Some(self.scopes()[next % self.scopes().len()].0), cx);
             }
             Review::SideBySide => self.view.toggle_layout(),
@@ -218,7 +226,8 @@ impl Diff {
             (_, Some(Scope::Turn(Some(id)))) => left.with(&format!("Turn of change {id}"), chosen),
             _ => left,
         };
-        left.spread(&right, line.width.into()).paint(canvas, line);
+        let only = self.feed.only.iter().map(|name| format!(" only {}", path_of(name).display()));
+        left.with(&String::from_iter(only), theme[Role::Warning]).spread(&right, line.width.into()).paint(canvas, line);
     }
 
     /// Takes its room from `area`.
@@ -251,7 +260,8 @@ impl Diff {
             _ if !self.feed.problem.is_empty() => &self.feed.problem,
             _ if !self.feed.is_current => "",
             _ if self.timeline.is_some() && self.feed.moments.is_empty() => "There is nothing to go back to yet.",
-            Some(Scope::Session) => "No step of this session has left a change. Each one shows here as it is made.",
+            _ if !self.feed.only.is_empty() => "Nothing differs there.",
+            Some(Scope::Session) => "This session's changes will show here.",
             Some(Scope::Turn(_)) => "This turn has left no change.",
             Some(Scope::Head) => "The files are as they are in HEAD.",
             _ => "No file differs.",
@@ -273,6 +283,9 @@ impl Component for Diff {
             offers.hint(Review::SendComments, "send review");
             offers.add(&[Review::DiscardComments]);
         }
+        if !self.rejections.is_empty() {
+            offers.hint(Review::Undo, "undo");
+        }
         if !self.view.sheet.files.is_empty() {
             // One at a time, and never on a diff that the last has outdated.
             if self.rejection.is_none() && !self.feed.is_outdated {
@@ -280,19 +293,12 @@ impl Component for Diff {
                 offers.hint(Review::RejectFile, "file");
             }
             offers.hint(Review::Comment, "comment");
-            offers.add(&[
-                Review::NextHunk,
-                Review::PreviousHunk,
-                Review::NextFile,
-                Review::PreviousFile,
-                Review::Select,
-                Review::Copy,
-            ]);
+            offers.add(&[Review::PreviousHunk, Review::NextFile, Review::PreviousFile, Review::Select, Review::Copy]);
         }
         offers.hint(Review::Scope, "scope");
         offers.hint(Review::Timeline, "timeline");
+        offers.hint(Review::NextHunk, "next hunk");
         offers.hint(Review::SideBySide, if self.view.sheet.is_side_by_side { "unified" } else { "side by side" });
-        offers.hint(Review::Undo, "undo");
         offers.hint(Move::Back, "back");
         offers.add(Move::ALL);
     }
@@ -328,12 +334,16 @@ impl Component for Diff {
     fn tick(&mut self, cx: &mut Cx) {
         if let Some(outcome) = Task::take(&mut self.rejection) {
             match outcome {
-                Ok(done) => cx.toast(format!("{done}; {} takes that back", cx.key(Review::Undo))),
+                Ok((id, done)) => {
+                    self.rejections.push(id);
+                    cx.emit(Effect::Note(format!("{done}; /undo {id} takes that back")));
+                }
                 Err(error) => cx.emit(Effect::Fail(error)),
             }
             self.feed.outdate(cx);
         }
         if let Some(files) = self.feed.tick(cx) {
+            self.comments.follow(&files);
             self.view.replace(files);
             self.timeline.iter_mut().for_each(|(list, _)| list.step(0, self.feed.moments.len()));
             if self.timeline.is_some() && self.moment().and_then(timeline::Moment::scope) != self.feed.scope {
@@ -377,9 +387,8 @@ impl Pane for Diff {
         match command {
             Shared::History(History::Diff(args)) => {
                 let scope_before = self.timeline.take().map_or(self.feed.scope, |(_, scope)| scope);
-                self.feed.only =
-                    args.paths.iter().map(|path| history::name_for(path, &self.runtime.config.paths)).collect();
-                self.show(args.scope().or(scope_before), cx);
+                let only = args.paths.iter().map(|path| history::name_for(path, &self.runtime.config.paths));
+                self.show_only(only.collect(), args.scope().or(scope_before), cx);
             }
             Shared::History(History::Rewind(args)) if args.number.is_none() => self.open_timeline(cx),
             _ => return false,

@@ -46,7 +46,9 @@ pub struct Side {
 
 impl Side {
     fn new(bytes: &[u8], hides_crlf: bool) -> Self {
-        let mut text = String::from_utf8_lossy(bytes).into_owned();
+        let mut text = String::with_capacity(bytes.len() + 1);
+        // Spelt out, since two different bytes that are not UTF-8 would else look the same.
+        bytes.utf8_chunks().for_each(|chunk| text.extend([chunk.valid(), &chunk.invalid().escape_ascii().to_string()]));
         if hides_crlf {
             text = text.replace("\r\n", "\n");
         }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Write;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,8 @@ pub struct Comment {
     /// The side that its lines are numbered on, and the first and last of them, from zero.
     side: usize,
     lines: (u32, u32),
+    /// The text of the last, by which it is found again when lines above it come or go.
+    last_line: String,
     quote: String,
     pub text: String,
 }
@@ -47,8 +50,8 @@ pub struct Comments {
 }
 
 impl Comments {
-    pub fn recover(drafts: Drafts) -> Self {
-        let mut all: Vec<Comment> = drafts.recover(DRAFT, false).unwrap_or_default();
+    pub fn recover(drafts: Drafts, adopt: bool) -> Self {
+        let mut all: Vec<Comment> = drafts.recover(DRAFT, adopt).unwrap_or_default();
         all.retain(|comment| comment.side <= NEW);
         Self { all: Rc::new(all.into()), drafts }
     }
@@ -63,13 +66,10 @@ impl Comments {
         let mut numbers = lines.iter().filter_map(|line| line.shows[side]);
         let Some(first) = numbers.next() else { return cx.warn("Move to a line of the file to comment on it") };
         let quote = text::both_ends(&patch.quote(lines), LONGEST_QUOTE).into_owned();
-        let blank = Comment {
-            path: patch.path.clone(),
-            side,
-            lines: (first, numbers.next_back().unwrap_or(first)),
-            quote,
-            text: String::new(),
-        };
+        let last = numbers.next_back().unwrap_or(first);
+        let last_line = patch.text(side, last).into();
+        let blank =
+            Comment { path: patch.path.clone(), side, lines: (first, last), last_line, quote, text: String::new() };
         let known = self
             .all()
             .iter()
@@ -85,6 +85,23 @@ impl Comments {
             Ok(())
         });
         cx.open(ask.starting_with(&words));
+    }
+
+    /// Moves each to the nearest line that has its text, if the file has changed under it.
+    pub fn follow(&self, files: &[Arc<Patch>]) {
+        let mut all = self.all().clone();
+        for comment in &mut all {
+            let Some(patch) = files.iter().find(|patch| patch.path == comment.path) else { continue };
+            let same = (0..patch.sides[comment.side].count() as u32)
+                .filter(|line| patch.text(comment.side, *line) == comment.last_line);
+            let (first, last) = comment.lines;
+            comment.lines = same
+                .min_by_key(|line| line.abs_diff(last))
+                .map_or((first, last), |line| (line.saturating_sub(last.saturating_sub(first)), line));
+        }
+        if all != *self.all() {
+            self.change(|old| *old = all);
+        }
     }
 
     /// All of them as one message. None is left.

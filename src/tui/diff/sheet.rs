@@ -11,6 +11,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::patch::{Line, NEW, OLD, Pair, Patch};
 use super::review::Comment;
+use crate::checkpoint::LINK;
 use crate::commands::history::without_lines;
 use crate::config::Secrets;
 use crate::tui::look::{Role, Theme};
@@ -163,7 +164,11 @@ impl DiffSheet {
         };
         if range.end < full.end {
             code = code.with(&format!("… and {}", text::count(full.end - range.end, "byte")), theme[Role::Muted]);
-        } else if whole.lacks_last_ending && index as usize + 1 == whole.count() && line.change.is_some() {
+        } else if whole.lacks_last_ending
+            && [patch.diff.modes.0, patch.diff.modes.1][side] != Some(LINK)
+            && index as usize + 1 == whole.count()
+            && line.change.is_some()
+        {
             code = code.with("  (no line ending)", theme[Role::Muted]);
         }
 
@@ -213,7 +218,16 @@ pub fn summary(patch: &Patch, name_style: Style, width: usize, theme: &Theme) ->
         name = rest;
     }
     let cut = if name.len() < patch.path.len() { "…/" } else { "" };
-    Row::of(mark, theme[role]).with(cut, name_style).with(name, name_style).spread(&counts, width)
+    let mode = match patch.diff.modes {
+        (_, Some(LINK)) | (Some(LINK), None) => " (link)".into(),
+        (Some(old), Some(new)) if old != new && old != 0 => format!(" (mode {old:o} to {new:o})"),
+        _ => String::new(),
+    };
+    Row::of(mark, theme[role])
+        .with(cut, name_style)
+        .with(name, name_style)
+        .with(&mode, theme[Role::Warning])
+        .spread(&counts, width)
 }
 
 pub fn counts(counts: [usize; 2], theme: &Theme) -> Row {

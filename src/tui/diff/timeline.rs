@@ -61,7 +61,7 @@ pub fn read(runtime: &Runtime, session: Option<&Stored>) -> Result<Vec<Moment>> 
             Kind::Checkpoint => What::Checkpoint(change.id),
             kind => What::Change { id: change.id, is_step: kind == Kind::Step, is_undone: change.undone },
         };
-        Moment { at: change.at, words: text::headline(&change.subject, 200), what }
+        Moment { at: change.at, words: change.subject.clone(), what }
     });
     let prompts = prompts.iter().map(|prompt| {
         let first = steps[..steps.partition_point(|step| step.at >= prompt.at)].last().map(|step| step.id);

@@ -40,14 +40,17 @@ impl View {
         self.replace(Vec::new());
     }
 
-    /// The cursor and the view stay with their files, wherever those now are in the list.
+    /// The cursor and the view stay with their lines, wherever those now are, so that a key acts on what was looked at.
     pub fn replace(&mut self, files: Vec<Arc<Patch>>) {
         let old = std::mem::replace(&mut self.sheet.files, files);
         self.sheet.forget_rows();
-        let mut carry = |place: Place| {
+        let carry = |place: Place| {
             let Some(patch) = old.get(place.section) else { return Place::default() };
             match self.sheet.files.iter().position(|new| new.path == patch.path) {
-                Some(section) => Place { section, block: place.block.min(self.sheet.blocks(section) - 1), ..place },
+                Some(section) => {
+                    let lines = if self.sheet.is_side_by_side { &patch.side_by_side } else { &patch.unified };
+                    Place { section, block: same_block(lines, place.block, self.sheet.lines(section)), ..place }
+                }
                 None => Place::at(place.section.min(self.sheet.files.len().saturating_sub(1)), 0),
             }
         };
@@ -209,5 +212,23 @@ impl View {
         let cursor = self.cursor.clamp(first, last);
         self.anchor = self.anchor.filter(|_| cursor.section == self.file());
         self.cursor = cursor;
+    }
+}
+
+/// Where a block of `old` is in `new`. It goes by the old text's lines, which do not move as the file is edited.
+fn same_block(old: &[Line], block: usize, new: &[Line]) -> usize {
+    let Some(index) = block.checked_sub(1).filter(|index| *index < old.len()) else { return 0 };
+    let in_hunk = |at: &usize| old[*at].hunk == old[index].hunk;
+    let mut near = (0..=index).rev().take_while(in_hunk).chain((index..old.len()).take_while(in_hunk));
+    let Some(landmark) = near.find(|at| old[*at].shows[OLD].is_some()) else { return block.min(new.len()) };
+    match new.iter().position(|line| line.shows[OLD] >= old[landmark].shows[OLD]) {
+        Some(found) if new[found].shows[OLD] == old[landmark].shows[OLD] => {
+            let hunk = new[found].hunk;
+            let (first, end) =
+                (new.partition_point(|line| line.hunk < hunk), new.partition_point(|line| line.hunk <= hunk));
+            (found + block).saturating_sub(landmark).clamp(first + 1, end)
+        }
+        Some(next) => next + 1,
+        None => new.len(),
     }
 }

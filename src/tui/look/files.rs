@@ -89,8 +89,11 @@ impl Shelf {
                 );
             }
             files.insert(0, lines);
-            let parent =
-                asker.as_ref().map(|line| line.values.concat().trim().to_lowercase()).or(implied.map(String::from));
+            let parent = asker
+                .as_ref()
+                .map(|line| line.values.concat().trim().to_lowercase())
+                .filter(|name| !name.is_empty())
+                .or(implied.map(String::from));
             let Some(parent) = parent else { return Ok(files) };
             seen.push(std::mem::replace(&mut name, parent));
         }

@@ -54,7 +54,7 @@ impl Look {
             colours,
             home,
             watch: Watch::new(tasks),
-            told: Vec::new(),
+            told: mistakes.iter().map(ToString::to_string).collect(),
         };
         Ok((look, mistakes))
     }
@@ -81,6 +81,10 @@ impl Look {
             folders.push(folder);
         }
         self.watch.cover(folders.into_iter().collect()).map(drop)
+    }
+
+    pub fn has_mistakes(&self) -> bool {
+        !self.told.is_empty()
     }
 
     /// Reads the files again if any has been saved, and returns their new mistakes. What has one stays as it last was.

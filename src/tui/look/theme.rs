@@ -8,6 +8,7 @@ use anyhow::Result;
 use ratatui::style::{Color, Modifier, Style};
 
 use super::files::{Shelf, suggest};
+use crate::util::text;
 
 macro_rules! built_in {
     ($($name:literal),*) => {
@@ -105,9 +106,22 @@ impl Theme {
                 );
             }
             let value = line.values.concat();
-            let colour =
-                colour(&value).ok_or_else(|| line.mistake(format!("{value} is not a colour; {COLOUR_FORMS}")))?;
-            palette.insert(tidy(&line.key), colour);
+            let colour = colour(&value)
+                .or_else(|| palette.get(&tidy(&value)).copied())
+                .ok_or_else(|| line.mistake(format!("{value} is not a colour; {COLOUR_FORMS}")))?;
+            let name = tidy(&line.key);
+            let is_used = || {
+                files
+                    .iter()
+                    .flatten()
+                    .any(|line| tidy(&line.values.join(" ")).split_whitespace().any(|word| word == name))
+            };
+            if let Some(near) = text::nearest(&name, palette.keys().map(String::as_str))
+                .filter(|near| line.is_own && *near != name && !is_used())
+            {
+                return Err(line.mistake(format!("no style uses {name}; did you mean {near}?")));
+            }
+            palette.insert(name, colour);
         }
         for line in files.iter().flatten().filter(|line| line.table == "styles") {
             let name = tidy(&line.key);

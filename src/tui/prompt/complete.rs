@@ -108,8 +108,10 @@ impl Completion {
             Candidate { text: if *is_mention { format!("@{quoted}") } else { quoted }, help: String::new() }
         };
         self.candidates = found.iter().map(candidate).collect();
-        // A path that has been typed in full is sent as it is.
-        self.list = List::at((*is_mention && found.iter().all(|at| index[*at] != query)).then_some(0));
+        // Enter takes the chosen one, so neither a path that is typed in full nor a word such as `@Override` has any.
+        let is_begun =
+            found.first().is_some_and(|at| index[*at].contains(&query)) && found.iter().all(|at| index[*at] != query);
+        self.list = List::at((*is_mention && is_begun).then_some(0));
     }
 
     /// Over the bottom of `room`.

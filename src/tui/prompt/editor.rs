@@ -37,6 +37,10 @@ actions! {
         WordLeft,
         /// Move a word right
         WordRight,
+        /// Go to the last letter of the word
+        WordEnd,
+        /// Move left, but not to the line above
+        StepBack,
         /// Go to the start of the line
         LineStart,
         /// Go to the end of the line
@@ -109,6 +113,10 @@ impl Editor {
         whole + &self.text[done..]
     }
 
+    pub fn whole(draft: &Draft) -> String {
+        Self { text: draft.text.clone(), pastes: draft.pastes.clone(), ..Self::default() }.whole_text()
+    }
+
     pub fn has_folds(&self) -> bool {
         !self.folds().is_empty()
     }
@@ -171,6 +179,11 @@ impl Editor {
             Edit::Down => _ = self.move_by_row(1),
             Edit::WordLeft => self.move_by_word(false),
             Edit::WordRight => self.move_by_word(true),
+            Edit::WordEnd => {
+                self.area.move_cursor(CursorMove::WordEnd);
+                self.jump(self.stop_after(self.caret()));
+            }
+            Edit::StepBack => self.jump(left.max(start)),
             Edit::LineStart => self.jump(start),
             Edit::LineEnd => self.jump(end),
             Edit::DeleteLeft => self.replace(left..caret, ""),

@@ -116,28 +116,50 @@ impl Prompt {
     /// What was in the box goes to the history, so nothing that was written is lost.
     pub fn swap(&mut self, draft: Draft) {
         self.take();
+        self.remember(self.editor.draft());
         self.set(draft);
     }
 
-    /// Empties the box, and returns what was in it, pastes and all.
+    /// Empties the box, and returns what was in it, pastes and all. A draft that the history had displaced comes back.
     pub fn take(&mut self) -> String {
-        let (text, draft) = (self.editor.whole_text(), self.editor.draft());
-        if !self.is_empty() {
-            self.history().retain(|known| *known != draft);
-            self.history().push(draft.clone());
-            self.drafts.add_to_history(draft);
-        }
-        (self.editor, self.recalled, self.is_normal) = (Editor::default(), None, false);
-        self.set(Draft::default());
+        let text = self.editor.whole_text();
+        self.remember(self.editor.draft());
+        (self.editor, self.is_normal) = (Editor::default(), false);
+        let displaced = self.recalled.take().map(|(_, unsent)| unsent);
+        self.set(displaced.unwrap_or_default());
         text
     }
 
-    /// Puts messages that were not delivered before whatever is in the box.
-    pub fn hand_back(&mut self, texts: &[String]) {
-        let Draft { text, pastes } = self.editor.draft();
-        let mut all: Vec<_> = texts.iter().map(|text| self.editor.fitted(&text::printable(text))).collect();
-        all.extend(Some(text).filter(|text| !text.is_empty()));
-        self.set(Draft { text: all.join("\n"), pastes });
+    /// Puts messages that were not delivered before whatever is in the box. Prose must never run as a shell command,
+    /// so when there is more than one thing, the commands go to the history.
+    pub fn hand_back(&mut self, messages: &[(Delivery, String)], cx: &mut Cx) {
+        let is_alone = messages.len() == 1 && self.is_empty();
+        if self.is_command() {
+            self.take();
+        }
+        let (Draft { text: unsent, pastes }, mut parts) = (self.editor.draft(), Vec::new());
+        for (delivery, text) in messages {
+            let text = text::printable(text);
+            match delivery {
+                Delivery::Shell if is_alone => parts.push(format!("!{text}")),
+                Delivery::Shell => {
+                    self.remember(Draft { text: format!("!{text}"), pastes: Vec::new() });
+                    cx.warn(format!("A queued command was not run; {} brings it back", cx.key(Compose::SearchHistory)));
+                }
+                // As it was written, with its pastes folded, if the history still has that.
+                _ => match self
+                    .history()
+                    .iter()
+                    .rfind(|draft| !draft.pastes.is_empty() && Editor::whole(draft).trim() == text.trim())
+                    .cloned()
+                {
+                    Some(draft) if is_alone => return self.set(draft),
+                    _ => parts.push(as_prose(&self.editor.fitted(&text))),
+                },
+            }
+        }
+        parts.extend(Some(unsent).filter(|unsent| !unsent.is_empty()));
+        self.set(Draft { text: parts.join("\n"), pastes });
     }
 
     /// The list of completions, which outranks everything else.
@@ -191,9 +213,17 @@ impl Prompt {
             (_, Some(Compose::Earlier)) if !self.editor.move_by_row(-1) => self.recall(-1),
             (_, Some(Compose::Later)) if !self.editor.move_by_row(1) => self.recall(1),
             (_, Some(Compose::SearchHistory)) => self.search_history(cx),
-            (_, Some(Compose::Editor)) => cx.emit(Effect::Edit(self.editor.whole_text())),
+            (_, Some(Compose::Editor)) => {
+                let text = self.editor.whole_text();
+                cx.emit(Effect::Edit(if self.is_command() { text } else { as_prose(&text) }));
+            }
             (_, Some(Compose::Unfold)) => match self.editor.whole_text() {
-                text if text.len() <= editor::LONGEST_UNFOLDED => self.set(Draft { text, pastes: Vec::new() }),
+                text if text.len() <= editor::LONGEST_UNFOLDED => {
+                    self.set(Draft {
+                        text: if self.is_command() { text } else { as_prose(&text) },
+                        pastes: Vec::new(),
+                    });
+                }
                 _ => cx
                     .warn(format!("That is too long for the box; {} opens it in your editor", cx.key(Compose::Editor))),
             },
@@ -208,7 +238,10 @@ impl Prompt {
             return cx.warn("That paste is over 16 MB; save it to a file and mention that with @");
         }
         if !self.is_normal || text.chars().nth(1).is_some() {
-            self.editor.insert(text);
+            // A pasted command is one line. Much else starts with these marks, such as Markdown's images.
+            let is_prose =
+                self.editor.caret() == 0 && (text.starts_with("![") || text.trim_end().contains(['\n', '\r']));
+            self.editor.insert(&if is_prose { as_prose(text) } else { text.into() });
             self.edited(cx);
         }
     }
@@ -216,6 +249,7 @@ impl Prompt {
     /// Says whether the click was its own.
     pub fn click(&mut self, at: Position, cx: &mut Cx) -> bool {
         let Some(index) = self.completion.list.hit(at, self.completion.candidates.len()) else {
+            self.completion.close();
             return self.editor.click(at);
         };
         self.completion.list.cursor = Some(index);
@@ -242,7 +276,9 @@ impl Prompt {
     fn complete(&mut self, cx: &Cx) {
         let Some(chosen) = self.completion.chosen().or(self.completion.candidates.first()) else { return };
         let gap = if chosen.text.ends_with('/') { "" } else { " " };
-        self.editor.replace(self.completion.word.clone(), &format!("{}{gap}", chosen.text));
+        let (word, text) = (&self.completion.word, self.editor.text());
+        let end = text[word.end..].find(char::is_whitespace).map_or(text.len(), |length| word.end + length);
+        self.editor.replace(word.start..end, &format!("{}{gap}", chosen.text));
         self.edited(cx);
     }
 
@@ -255,6 +291,9 @@ impl Prompt {
         let effect = match (self.text().strip_prefix('!'), slash::is_command(self.text()).then(|| slash::words(&text)))
         {
             (Some(command), _) if command.trim().is_empty() => return cx.warn("Type a shell command after the !"),
+            (Some(command), _) if command.trim_start().starts_with("cd ") && !command.contains(['&', ';', '\n']) => {
+                return cx.warn("Each command starts in the launch folder; use cd FOLDER && COMMAND");
+            }
             (Some(_), _) => prompt(text[1..].trim(), Delivery::Shell, Vec::new()),
             (_, Some(Ok(words))) => Effect::Run(words),
             // It stays in the box, to be mended.
@@ -272,14 +311,28 @@ impl Prompt {
         self.history.get_or_insert_with(|| self.drafts.history().unwrap_or_default())
     }
 
+    fn remember(&mut self, draft: Draft) {
+        if !draft.text.trim().is_empty() {
+            self.history().retain(|known| *known != draft);
+            self.history().push(draft.clone());
+            self.drafts.add_to_history(draft);
+        }
+    }
+
     fn recall(&mut self, by: isize) {
-        let count = self.history().len();
-        let (at, unsent) = self.recalled.take().unwrap_or_else(|| (count, self.editor.draft()));
+        let (count, shown) = (self.history().len(), self.editor.draft());
+        let (at, unsent) = self.recalled.take().unwrap_or_else(|| (count, shown.clone()));
+        // An edit to a recalled prompt is there when the person comes back to it.
+        self.history()
+            .get_mut(at)
+            .filter(|_| !shown.text.is_empty())
+            .into_iter()
+            .for_each(|entry| *entry = shown.clone());
         let at = at.saturating_add_signed(by).min(count);
-        let shown = self.history().get(at).cloned();
-        self.recalled = shown.is_some().then(|| (at, unsent.clone()));
+        let next = self.history().get(at).cloned();
+        self.recalled = next.is_some().then(|| (at, unsent.clone()));
         // What was being written stays the draft on disk, until the recalled one is edited.
-        self.editor.set(shown.unwrap_or(unsent));
+        self.editor.set(next.unwrap_or(unsent));
         self.completion.close();
     }
 
@@ -314,4 +367,9 @@ impl Prompt {
     pub fn draw_completions(&mut self, canvas: &mut Canvas, room: Rect, cx: &Cx) {
         self.completion.draw(canvas, room, cx);
     }
+}
+
+/// With a space before it, if it would else be taken for a command.
+fn as_prose(text: &str) -> String {
+    if text.starts_with('!') || slash::is_command(text) { format!(" {text}") } else { text.into() }
 }

@@ -9,7 +9,7 @@ mod workbench;
 
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use complete::{Candidate, Completions, complete};
@@ -109,9 +109,9 @@ fn parse(words: &[String]) -> Result<Slash, clap::Error> {
 pub fn run(words: Vec<String>, app: &mut App) -> Result<()> {
     match (parse(&words), &Vec::from_iter(words.iter().map(String::as_str))[..]) {
         (_, ["sessions"]) => sessions::Command::Resume { id: None }.run(app),
-        (_, ["login"]) => {
-            setup::open(&app.runtime()?.config, &mut app.cx);
-            Ok(())
+        (Ok(Slash::Shared(Shared::Login(login))), _) => {
+            ensure!(!app.is_demo, "the demo keeps nothing; quit, and run `kitty` to set up a provider");
+            setup::open(&app.runtime()?.config, login.provider.as_deref(), &mut app.cx)
         }
         (Err(help), _) => {
             app.seat()?.chat.output(

@@ -22,28 +22,38 @@ pub enum Command {
     /// Open another session; this one goes on working
     New,
     /// Close this session and start afresh; it stays saved
-    Clear,
+    Clear(Sure),
     /// Switch to an open or an earlier session
     Resume { id: Option<String> },
     /// Go on in a copy of this session, from before a prompt if its number is given
     Fork { before: Option<usize> },
     /// Close this session; it stays saved
-    Close,
+    Close(Sure),
     /// Leave; every session is saved
     #[command(alias = "exit")]
-    Quit {
-        /// Even if other sessions are at work
-        #[arg(long, short)]
-        yes: bool,
-    },
+    Quit(Sure),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Sure {
+    /// Even if that interrupts some work
+    #[arg(long, short)]
+    yes: bool,
 }
 
 impl Command {
     pub fn run(self, app: &mut App) -> Result<()> {
         let left = app.current;
+        let is_busy = app.seat()?.is_busy();
+        let others_busy = app.seats.iter().filter(|seat| seat.is_busy()).count() - usize::from(is_busy);
         match self {
+            Self::Clear(Sure { yes: false }) if is_busy => confirm("This session is still at work", "clear", app),
+            Self::Close(Sure { yes: false }) if is_busy => confirm("This session is still at work", "close", app),
+            Self::Quit(Sure { yes: false }) if others_busy > 0 => {
+                confirm(&format!("{} still at work", text::count(others_busy, "other session")), "quit", app);
+            }
             Self::New => app.start_session()?,
-            Self::Clear => {
+            Self::Clear(_) => {
                 let was = app.seat()?.status.clone();
                 app.start_session()?;
                 app.remove_seat(left);
@@ -52,8 +62,7 @@ impl Command {
             Self::Resume { id: None } => pick(app)?,
             Self::Resume { id: Some(id) } => {
                 resume(&id, app)?;
-                let seat = &app.seats[left];
-                if app.current != left && seat.title.is_empty() && !seat.is_busy() && !seat.chat.has_draft() {
+                if app.current != left && app.seats[left].is_blank() {
                     app.remove_seat(left);
                 }
             }
@@ -67,24 +76,16 @@ impl Command {
                 let copy = seat.session.runtime.fork(seat.session.id(), before)?;
                 resume(&copy.0, app)?;
             }
-            Self::Close if app.seats.len() > 1 => app.remove_seat(left),
-            Self::Close | Self::Quit { yes: true } => app.exit = Some(ExitCode::SUCCESS),
-            Self::Quit { yes: false } => {
-                match app.seats.iter().enumerate().filter(|(index, seat)| *index != left && seat.is_busy()).count() {
-                    0 => app.exit = Some(ExitCode::SUCCESS),
-                    busy => {
-                        let entries =
-                            [Entry::new("Stay", |_| {}), Entry::running("Interrupt and quit", &["quit", "--yes"])];
-                        app.cx.open(Picker::new(
-                            format!("{} still at work", text::count(busy, "other session")),
-                            entries,
-                        ));
-                    }
-                }
-            }
+            Self::Close(_) if app.seats.len() > 1 => app.remove_seat(left),
+            Self::Close(_) | Self::Quit(_) => app.exit = Some(ExitCode::SUCCESS),
         }
         Ok(())
     }
+}
+
+fn confirm(title: &str, command: &str, app: &mut App) {
+    let entries = [Entry::new("Stay", |_| {}), Entry::running(format!("Interrupt and {command}"), &[command, "--yes"])];
+    app.cx.open(Picker::new(title, entries));
 }
 
 /// Gives a fresh session the model and the mode that the person last chose.

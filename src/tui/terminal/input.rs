@@ -18,7 +18,11 @@ const BURST: Duration = Duration::from_millis(12);
 const PASTE_PAUSE: Duration = Duration::from_millis(60);
 /// A run of this many characters at once was not typed.
 const LONG_RUN: usize = 64;
+const LOST_SEQUENCE: Duration = Duration::from_millis(250);
+const LOST_PASTE: Duration = Duration::from_secs(2);
 const ESCAPE: u8 = 0x1b;
+const PASTE_START: &[u8] = b"\x1b[200~";
+const PASTE_END: &[u8] = b"\x1b[201~";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Input {
@@ -31,6 +35,9 @@ pub enum Input {
 #[derive(Default)]
 pub struct Keyboard {
     parser: Parser,
+    /// How many bytes have come since the last whole input.
+    unparsed: usize,
+    has_just_pasted: bool,
     last_read: Option<Instant>,
 }
 
@@ -61,8 +68,10 @@ impl Keyboard {
                 _ => Duration::ZERO,
             };
             if !wait(None, Some(patience))?.0 {
-                self.last_read = Some(Instant::now());
-                return Ok(gather_pastes(inputs));
+                let inputs = gather_pastes(inputs, self.has_just_pasted);
+                self.has_just_pasted =
+                    inputs.last().map_or(self.has_just_pasted, |last| matches!(last, Input::Paste(_)));
+                return Ok(inputs);
             }
         }
     }
@@ -73,10 +82,19 @@ impl Keyboard {
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),
             count => &buffer[..count],
         };
-        // Alt with these keys looks like the start of a report, whose end would never come.
-        if matches!(bytes, b"\x1b]" | b"\x1bP") {
-            return Ok(());
+        // A sequence whose end never came must not swallow the keys after it. Alt+[ looks like the start of one.
+        let patience = if self.unparsed > PASTE_START.len() { LOST_PASTE } else { LOST_SEQUENCE };
+        if self.unparsed > 0 && self.last_read.is_some_and(|then| then.elapsed() > patience) {
+            self.parser.parse(PASTE_END, false);
+            inputs.extend(
+                std::mem::take(&mut self.parser)
+                    .pop()
+                    .and_then(input_of)
+                    .filter(|input| matches!(input, Input::Paste(_))),
+            );
+            self.unparsed = 0;
         }
+        self.last_read = Some(Instant::now());
         for (index, byte) in bytes.iter().enumerate() {
             let is_escape_key = *byte == ESCAPE
                 && match bytes.get(index + 1) {
@@ -84,16 +102,22 @@ impl Keyboard {
                     None => !wait(None, Some(BURST))?.0,
                 };
             self.parser.parse(&[*byte], !is_escape_key);
+            let event = self.parser.pop();
+            self.unparsed = if event.is_some() { 0 } else { self.unparsed + 1 };
+            inputs.extend(event.and_then(input_of));
         }
-        inputs.extend(std::iter::from_fn(|| self.parser.pop()).filter_map(|event| match event {
-            Event::Key(key) if key.kind != KeyEventKind::Release => Some(Input::Key(key.into())),
-            Event::Paste(text) => Some(Input::Paste(text)),
-            Event::Mouse(mouse) => Some(Input::Mouse(mouse)),
-            Event::FocusIn => Some(Input::Focus(true)),
-            Event::FocusOut => Some(Input::Focus(false)),
-            _ => None,
-        }));
         Ok(())
+    }
+}
+
+fn input_of(event: Event) -> Option<Input> {
+    match event {
+        Event::Key(key) if key.kind != KeyEventKind::Release => Some(Input::Key(key.into())),
+        Event::Paste(text) => Some(Input::Paste(text)),
+        Event::Mouse(mouse) => Some(Input::Mouse(mouse)),
+        Event::FocusIn => Some(Input::Focus(true)),
+        Event::FocusOut => Some(Input::Focus(false)),
+        _ => None,
     }
 }
 
@@ -117,11 +141,11 @@ fn is_paste(run: &[Input]) -> bool {
     run.windows(2).any(|pair| is_break(&pair[0]) && !is_break(&pair[1]) && pasted(&pair[1]).is_some())
 }
 
-fn gather_pastes(inputs: Vec<Input>) -> Vec<Input> {
+fn gather_pastes(inputs: Vec<Input>, has_just_pasted: bool) -> Vec<Input> {
     let mut gathered = Vec::new();
     for mut run in inputs.chunk_by(|a, b| pasted(a).is_some() && pasted(b).is_some()) {
-        // Straight after a paste that the terminal marked, Enter is no part of another.
-        if matches!(gathered.last(), Some(Input::Paste(_))) && is_break(&run[0]) {
+        // Straight after a paste, Enter sends it.
+        if gathered.last().map_or(has_just_pasted, |last| matches!(last, Input::Paste(_))) && is_break(&run[0]) {
             gathered.extend(run.split_off_first().cloned());
         }
         let text = match is_paste(run) {

@@ -129,3 +129,33 @@ fn send(sequence: &str) -> io::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    /// It runs itself again in a pseudo-terminal, and panics there.
+    #[test]
+    fn a_panic_restores_the_terminal() {
+        if std::env::var_os("IN_TERMINAL").is_some() {
+            let _screen = Screen::open(Path::new("no-such-test"), true).unwrap();
+            panic!("on purpose");
+        }
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.arg("a_panic_restores_the_terminal");
+        command.env("IN_TERMINAL", "1");
+        let modes = pty.master.get_termios();
+        assert!(!pty.slave.spawn_command(command).unwrap().wait().unwrap().success());
+        assert_eq!(pty.master.get_termios(), modes);
+        drop(pty.slave);
+        let mut sent = Vec::new();
+        pty.master.try_clone_reader().unwrap().read_to_end(&mut sent).ok();
+        let sent = String::from_utf8_lossy(&sent);
+        assert!(sent.split_once(ENTER).is_some_and(|(_, after)| after.contains(LEAVE)), "{sent:?}");
+    }
+}

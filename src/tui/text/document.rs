@@ -8,7 +8,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 /// Runs of lines are cut at about this size, and so is a longer line.
 const CHUNK: usize = 2048;
 /// Any more Markdown in one paragraph, quotation or list item is shown as it was written.
-const LONGEST_PROSE: usize = 8 << 10;
+const LONGEST_PROSE: usize = 16 << 10;
 const LONGEST_TABLE: usize = 64 << 10;
 
 pub const DIALECT: Options =
@@ -36,7 +36,8 @@ pub struct Block {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Markdown,
+    /// With its number, if it is an item of a numbered list.
+    Markdown(Option<u64>),
     Lines(Format),
     /// The line that opens a code block.
     Fence,
@@ -96,12 +97,16 @@ impl Document {
             let from = self.blocks.iter().rfind(|block| block.origin < last).map_or(0, |block| block.origin);
             let kept = self.blocks.partition_point(|block| block.origin < from);
             let had_gap = self.blocks.get(kept).is_some_and(|block| block.has_gap_above);
+            let number = self
+                .blocks
+                .get(kept)
+                .and_then(|block| if let Kind::Markdown(number) = block.kind { number } else { None });
             self.blocks.truncate(kept);
             let ends = self.parts.iter().skip(1).map(|(start, _)| *start).chain([self.text.len()]);
             for ((start, format), end) in self.parts.iter().zip(ends).filter(|(_, end)| *end > from) {
                 let mut cutter = Cutter { text: &self.text[..end], blocks: &mut self.blocks, done: from.max(*start) };
                 match format {
-                    Format::Markdown => cutter.markdown(),
+                    Format::Markdown => cutter.markdown(number),
                     Format::Shell => {
                         cutter.lines(cutter.done..end, &Kind::Code { language: "sh".into(), start: *start }, None)
                     }
@@ -119,13 +124,25 @@ impl Document {
     }
 
     /// A selection's source, with the Markdown marks that belong to the words at its ends.
-    pub fn excerpt(&mut self, range: Range<usize>) -> &str {
+    pub fn excerpt(&mut self, range: Range<usize>) -> String {
         let (mut start, mut end) =
             (self.text.floor_char_boundary(range.start), self.text.ceil_char_boundary(range.end));
         let [opens_marked, closes_marked] = [start, end.saturating_sub(1)].map(|at| {
             let index = self.block_at(at);
-            self.blocks.get(index).is_some_and(|block| block.kind == Kind::Markdown)
+            self.blocks.get(index).is_some_and(|block| matches!(block.kind, Kind::Markdown(_)))
         });
+        // In a list or a quotation, each line of a code block starts with the margin that its fence has.
+        let block = self.block_at(start);
+        let above =
+            self.blocks.get(block).and_then(|block| self.text.get(block.range.start..start)).filter(|_| opens_marked);
+        let fences: Vec<_> = above.into_iter().flat_map(str::lines).filter_map(|line| line.find("```")).collect();
+        if let Some(margin) = fences.last().filter(|_| fences.len() % 2 == 1) {
+            let mut lines = self.text[start..end.max(start)].split('\n');
+            let unindented = |line: &'_ str| {
+                line[line.bytes().take(*margin).take_while(|byte| b" >".contains(byte)).count()..].to_owned()
+            };
+            return Vec::from_iter(lines.next().map(String::from).into_iter().chain(lines.map(unindented))).join("\n");
+        }
         if opens_marked {
             start = self.text[..start].trim_end_matches(['*', '`', '~', '[']).len();
             let line = self.text[..start].rfind('\n').map_or(0, |end| end + 1);
@@ -137,7 +154,7 @@ impl Document {
         if closes_marked {
             end = self.text.len() - self.text[end..].trim_start_matches(['*', '`', '~']).len();
         }
-        &self.text[start..end.max(start)]
+        self.text[start..end.max(start)].into()
     }
 }
 
@@ -148,14 +165,22 @@ struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    /// Each item of a list is a piece of its own, so that a long list is no long block.
-    fn markdown(&mut self) {
+    /// Each item of a list is a piece of its own, so that a long list is no long block. `resumed` is the number of
+    /// the item that it starts at.
+    fn markdown(&mut self, mut resumed: Option<u64>) {
         let (base, mut depth, mut code_end) = (self.done, 0, 0);
-        let (mut language, mut follows_item) = (None, false);
+        let (mut language, mut follows_item, mut next_number) = (None, false, None);
         for (event, range) in Parser::new_ext(&self.text[base..], DIALECT).into_offset_iter() {
             let range = base + range.start..base + range.end;
             match &event {
-                Event::Start(Tag::List(_)) | Event::End(TagEnd::List(_)) if depth == 0 => continue,
+                Event::Start(Tag::List(first)) if depth == 0 => {
+                    next_number = resumed.take().or(*first);
+                    continue;
+                }
+                Event::End(TagEnd::List(_)) if depth == 0 => {
+                    next_number = None;
+                    continue;
+                }
                 Event::Start(tag) => {
                     if let (0, Tag::CodeBlock(CodeBlockKind::Fenced(info))) = (depth, tag) {
                         language = Some(language_of(info).to_owned());
@@ -175,7 +200,8 @@ impl Cutter<'_> {
             let is_item = event == Event::End(TagEnd::Item);
             let above = &self.text[self.text[..start].trim_end().len()..start];
             let is_tight = std::mem::replace(&mut follows_item, is_item) && is_item && above.matches('\n').count() < 2;
-            let first = self.blocks.len();
+            let (first, number) = (self.blocks.len(), next_number);
+            next_number = number.map(|number| number + 1);
             let longest = if event == Event::End(TagEnd::Table) { LONGEST_TABLE } else { LONGEST_PROSE };
             match language.take() {
                 Some(language) => {
@@ -188,7 +214,7 @@ impl Cutter<'_> {
                 }
                 None => self.blocks.push(Block {
                     range: start..range.end,
-                    kind: Kind::Markdown,
+                    kind: Kind::Markdown(number),
                     has_gap_above: false,
                     origin,
                 }),

@@ -14,6 +14,9 @@ use crate::tui::look::Role;
 /// Nesting stops taking room from the text at this width.
 const NARROWEST: usize = 12;
 
+/// Stands for a pipe while a table is parsed. No text that is shown as Markdown has control characters of its own.
+const PIPE: &str = "\u{1}";
+
 struct Writer<'a, 'b> {
     press: &'a mut Press<'b>,
     width: usize,
@@ -25,6 +28,10 @@ struct Writer<'a, 'b> {
     margins: Vec<(Option<Row>, Row)>,
     /// For each open list, its next number.
     numbers: Vec<Option<u64>>,
+    /// In place of the number that the block starts with, which may be a `1.` in the middle of a list.
+    first_number: Option<u64>,
+    /// Where the source of a table's latest cell ends.
+    cell_end: usize,
     wants_gap: bool,
     link: Option<String>,
     table: Option<Table>,
@@ -39,7 +46,7 @@ struct Code {
     sources: Vec<(usize, usize)>,
 }
 
-pub fn rows(text: &str, block: Range<usize>, width: usize, press: &mut Press) -> Vec<Row> {
+pub fn rows(text: &str, block: Range<usize>, first_number: Option<u64>, width: usize, press: &mut Press) -> Vec<Row> {
     let mut writer = Writer {
         press,
         width,
@@ -48,22 +55,65 @@ pub fn rows(text: &str, block: Range<usize>, width: usize, press: &mut Press) ->
         styles: Vec::new(),
         margins: Vec::new(),
         numbers: Vec::new(),
+        first_number,
+        cell_end: 0,
         wants_gap: false,
         link: None,
         table: None,
         code: None,
     };
-    for (event, range) in Parser::new_ext(&text[block.clone()], DIALECT).into_offset_iter() {
+    for (event, range) in Parser::new_ext(&hide_pipes(&text[block.clone()]), DIALECT).into_offset_iter() {
+        let event = match event {
+            Event::Code(words) if words.contains(PIPE) => Event::Code(words.replace(PIPE, "|").into()),
+            Event::Text(words) if words.contains(PIPE) => Event::Text(words.replace(PIPE, "|").into()),
+            event => event,
+        };
         writer.take(event, text, block.start + range.start..block.start + range.end);
     }
     writer.end_line();
     writer.rows
 }
 
+/// Models put pipes and unions in a table's code spans, where the standard would end the cell and drop the rest.
+fn hide_pipes(block: &str) -> String {
+    let hide = |line: &str| match line.trim_start().starts_with('|') && line.matches('`').count().is_multiple_of(2) {
+        true => line
+            .split_inclusive('`')
+            .enumerate()
+            .map(|(at, part)| if at % 2 == 1 && !part.contains("\\|") { part.replace('|', PIPE) } else { part.into() })
+            .collect(),
+        false => line.to_owned(),
+    };
+    block.split_inclusive('\n').map(hide).collect()
+}
+
+/// Whether these marks are rather part of a name, as in `__init__.py` and `a*b*c`.
+fn is_in_a_word(text: &str, marked: &Range<usize>) -> bool {
+    let (source, follows_a_letter) =
+        (&text[marked.clone()], text[..marked.start].ends_with(|c: char| c.is_ascii_alphanumeric()));
+    !source.contains(' ') && (source.starts_with("__") || follows_a_letter && !source.starts_with("**"))
+}
+
 impl Writer<'_, '_> {
     fn take(&mut self, event: Event, text: &str, range: Range<usize>) {
         let (theme, style) = (self.press.theme, self.styles.last().copied().unwrap_or_default());
         match event {
+            Event::Start(Tag::Emphasis | Tag::Strong) | Event::End(TagEnd::Emphasis | TagEnd::Strong)
+                if is_in_a_word(text, &range) =>
+            {
+                let length =
+                    if matches!(event, Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)) { 2 } else { 1 };
+                let start = if matches!(event, Event::Start(_)) { range.start } else { range.end - length };
+                self.line.push(&text[start..start + length], style, Some(start..start + length));
+            }
+            // Cells beyond the heading's make no events, and go with the last.
+            Event::End(TagEnd::TableRow) => {
+                self.styles.pop();
+                let extra = text[self.cell_end.min(range.end)..range.end].trim_end_matches(['|', ' ', '\n']);
+                let mut row = Row::default();
+                row.push(extra, style, Some(self.cell_end..self.cell_end + extra.len()));
+                self.table.iter_mut().for_each(|table| table.extend_last(&row));
+            }
             Event::Start(tag) => {
                 let own = self.open(tag, &text[range]);
                 self.styles.push(style.patch(own));
@@ -130,7 +180,7 @@ impl Writer<'_, '_> {
                 self.margins.push((None, Row::of("▎ ", theme[Role::Border])));
                 return theme[Role::Quote];
             }
-            Tag::List(first) => self.numbers.push(first),
+            Tag::List(first) => self.numbers.push(self.first_number.take().or(first)),
             Tag::Item => {
                 self.add([]);
                 let marker = match (self.numbers.len(), self.numbers.last_mut()) {
@@ -155,7 +205,7 @@ impl Writer<'_, '_> {
     fn close(&mut self, tag: TagEnd, range: Range<usize>) {
         let theme = self.press.theme;
         match tag {
-            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::TableHead | TagEnd::TableRow => return,
+            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::TableHead => return,
             TagEnd::Link | TagEnd::Image => {
                 if let Some(address) = self.link.take() {
                     self.line.push(&format!(" ({address})"), theme[Role::Muted], Some(range.end - 1..range.end));
@@ -163,6 +213,7 @@ impl Writer<'_, '_> {
                 return;
             }
             TagEnd::TableCell => {
+                self.cell_end = range.end;
                 return self.table.iter_mut().for_each(|table| table.push(std::mem::take(&mut self.line)));
             }
             _ => self.end_line(),
@@ -215,6 +266,34 @@ impl Writer<'_, '_> {
                 .iter_mut()
                 .fold(Row::default(), |row, (marker, margin)| row.then(marker.take().as_ref().unwrap_or(margin)));
             self.rows.push(margin.clipped(most).then(&row));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use crate::tui::look::{Colours, Theme};
+    use crate::tui::text::{Document, Dress, Format, Highlighter, Typesetter};
+
+    #[test]
+    fn nothing_that_a_model_writes_is_lost_or_changed() {
+        for (markdown, shown) in [
+            ("1. a\n1. b\n\n1. c\n   1. d\n   1. e", "1. a\n2. b\n\n3. c\n   1. d\n   2. e"),
+            ("Edit __init__.py, a*b*c and **Vec<T>**", "Edit __init__.py, a*b*c and Vec<T>"),
+            ("|a|b|\n|-|-|\n|`x | y`|z|\n|1|2| 3 |", "a     │ b\n──────┼─────\nx | y │ z\n1     │ 2| 3"),
+            ("[a][d]\n\n[d]: http://x.y", "[a][d]\n\n[d]: http://x.y"),
+            ("- [x] done\n-\n\n> quoted\n>\n> again", "• [x] done\n•\n\n▎ quoted\n▎\n▎ again"),
+        ] {
+            let theme = Theme::load(None, "dark", Colours::True).unwrap().into();
+            let (mut typesetter, mut document) = (
+                Typesetter::new(theme, Highlighter::new(Waker::noop().clone())),
+                Document::new(Format::Markdown, markdown),
+            );
+            let rows = (0..document.blocks().len())
+                .flat_map(|block| typesetter.rows(&mut document, block, Dress::BARE).to_vec());
+            assert_eq!(Vec::from_iter(rows.map(|row| row.to_string())).join("\n"), shown);
         }
     }
 }

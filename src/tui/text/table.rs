@@ -26,6 +26,10 @@ impl Table {
         self.cells.push(cell);
     }
 
+    pub fn extend_last(&mut self, more: &Row) {
+        self.cells.last_mut().into_iter().for_each(|last| *last = std::mem::take(last).then(more));
+    }
+
     pub fn rows(self, width: usize, theme: &Theme) -> Vec<Row> {
         let (columns, border) = (self.alignments.len().max(1), theme[Role::Border]);
         let natural = |column| self.cells.iter().skip(column).step_by(columns).map(Row::width).max().unwrap_or(0);

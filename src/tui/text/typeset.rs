@@ -107,7 +107,7 @@ impl Press<'_> {
     fn block(&mut self, text: &str, block: &Block, width: usize) -> Vec<Row> {
         let range = block.range.clone();
         match &block.kind {
-            Kind::Markdown => markdown::rows(text, range, width, self),
+            Kind::Markdown(number) => markdown::rows(text, range, *number, width, self),
             Kind::Fence => self.label(language_of(&text[range])).into_iter().collect(),
             Kind::Code { language, start } => {
                 let part = range.start - start..range.end - start;

@@ -32,7 +32,7 @@ fn a_hunk_or_a_file_is_rejected_with_one_key_and_that_can_be_undone() {
     assert_eq!(desk.read("a.txt"), changed);
     // As an input method sends it.
     terminal.press("Ｘ");
-    terminal.wait_for("No step of this session has left a change");
+    terminal.wait_for("changes will show here");
     assert_eq!((desk.read("a.txt"), desk.git_state()), (original, git));
     terminal.submit("go on");
     until("the model is told", || {
@@ -54,6 +54,7 @@ fn every_action_is_in_the_palette_for_when_letters_go_to_an_input_method() {
 fn it_follows_other_programs_and_rejects_against_head_keeping_line_endings() {
     let desk = Desk::new();
     desk.write("deep/er/a.txt", numbered(30, "line").replace('\n', "\r\n"));
+    desk.write("README.md", "# sample\r\n");
     desk.write("image.bin", b"\0old");
     desk.sh("git config core.autocrlf true && git add -A && git commit -qm a && git gc -q");
     let (before, mut terminal) = (desk.tree(), Terminal::workbench(&desk, &Model::playing([]), &[]));
@@ -64,7 +65,7 @@ fn it_follows_other_programs_and_rejects_against_head_keeping_line_endings() {
     terminal.press("x");
     terminal.wait_for("hunk 1 of 1");
     assert_eq!(desk.read("deep/er/a.txt"), numbered(30, "line").replace("line 25.", "two").replace('\n', "\r\n"));
-    desk.sh("printf '\\0new' > image.bin; rm README.md; echo TOKEN=hush-hush > .env");
+    desk.sh("printf '\\0new' > image.bin; rm README.md; echo TOKEN=hush-hush > .env; chmod 600 .env");
     terminal.wait_for("4 files");
     assert_lacks(terminal.raw(), "hush-hush");
     for left in ["3 files", "2 files", "1 file", "as they are in HEAD"] {
@@ -82,11 +83,11 @@ fn a_rejection_keeps_later_edits_or_else_changes_nothing() {
     terminal.submit(&format!("/diff --change {}", desk.changes()[0]));
     ["Change 1", "first change"].into_iter().for_each(|text| terminal.wait_for(text));
     terminal.press("x");
-    terminal.wait_for("later edits to a.txt overlap");
+    terminal.wait_for("later edits overlap");
     terminal.press("n");
     terminal.wait_for("reject hunk");
     terminal.press("x");
-    terminal.wait_for("Rejected a hunk");
+    terminal.wait_for("Rejected hunk 2");
     assert_eq!(desk.read("a.txt"), numbered(30, "line").replace("line 2.", "mine"));
 }
 
@@ -157,4 +158,35 @@ fn an_uncertain_change_is_undone_only_as_the_person_chooses() {
     terminal.click("Only this: created theirs");
     terminal.wait_for("deleted theirs");
     assert_eq!(desk.sh("ls"), "README.md\nmine\n");
+}
+
+#[test]
+fn keys_act_on_what_was_looked_at_however_the_files_move() {
+    let (desk, model) = (Desk::new(), Model::playing([two_changes()]));
+    let mut terminal = reviewing(&desk, &model);
+    terminal.press(&["n", DOWN, "c"].concat());
+    terminal.submit("my comment");
+    terminal.wait_for("1 comment");
+    desk.sh("sed -i 's/line 13\\./one\\ntwo\\nthree/' a.txt");
+    terminal.wait_for("hunk 3 of 3");
+    terminal.press("G");
+    terminal.wait_for("28 + second change\n      ┃ my comment");
+    terminal.press("p");
+    desk.sh("sed -i 's/first change/line 2./' a.txt");
+    terminal.wait_for("hunk 2 of 2");
+    terminal.press("x");
+    terminal.wait_for("Rejected hunk 1");
+    assert_eq!(desk.read("a.txt"), numbered(30, "line").replace("line 25.", "second change"));
+
+    // Another step comes between the rejection and its undo.
+    desk.results_of([bash("touch later")]);
+    terminal.press("u");
+    terminal.wait_for("Done: undo");
+    assert!(desk.read("a.txt").contains("three") && desk.path("later").exists());
+    let before = desk.read("a.txt");
+    terminal.press("fix the text");
+    terminal.wait_for("Letters are commands here");
+    terminal.submit("/changes");
+    terminal.wait_for("/changes");
+    assert_eq!(desk.read("a.txt"), before);
 }

@@ -60,7 +60,7 @@ fn a_mention_completes_fuzzily_and_attaches_the_file_unless_it_is_secret() {
     desk.write("../home/.ssh/id_rsa", "private words");
     let mut terminal = Terminal::workbench(&desk, &model, &[]);
     terminal.press("read @mprsr");
-    terminal.wait_for("› @\"src/my parser.rs\"");
+    terminal.wait_for("@\"src/my parser.rs\"");
     assert_lacks(terminal.text(), "target/my");
     terminal.press("\t");
     terminal.submit("and @~/.ssh/id_rsa please");
@@ -151,4 +151,42 @@ fn the_editor_gets_the_terminal_and_the_whole_draft() {
     terminal.press(ENTER);
     terminal.wait_for("ALL-DONE");
     assert_eq!(model.last().said_by("user"), [numbered(12, "line") + "added words"]);
+}
+
+#[test]
+fn prose_never_runs_as_a_shell_command() {
+    let (desk, model) = (Desk::new(), Model::playing([gate()]));
+    let mut terminal = Terminal::workbench(&desk, &model, &[]);
+    terminal.submit("![shot](a.png)\ntouch pasted");
+    terminal.wait_for("waiting-2");
+    ["!echo queued", "touch up the docs"].into_iter().for_each(|text| terminal.submit(text));
+    terminal.wait_for("next step: touch up");
+    terminal.press(ESC);
+    terminal.wait_for("A queued command was not run");
+    terminal.press(ENTER);
+    terminal.wait_for("ALL-DONE");
+    assert_eq!((desk.sh("ls"), &*model.last().said_by("user")[1]), ("README.md\n".into(), "touch up the docs"));
+}
+
+#[test]
+fn what_was_being_written_is_not_lost_to_the_history_or_to_a_question() {
+    let (reply, stream) = Reply::streamed();
+    let ask = Reply { calls: call("ask", json!({ "question": "Drop the table?" })).calls, ..reply };
+    let (desk, model) = (Desk::new(), Model::playing([say("first answer"), ask]));
+    let mut terminal = Terminal::workbench(&desk, &model, &[]);
+    terminal.submit("again");
+    terminal.wait_for("first answer");
+    terminal.press(&["my own words", UP, ENTER].concat());
+    terminal.wait_for("› my own words");
+    drop(stream);
+    terminal.wait_for("The model asks");
+    terminal.press(ENTER);
+    terminal.wait_for("next step: my own words");
+    terminal.submit("/tmp");
+    terminal.wait_for("ALL-DONE");
+    assert_eq!(model.last().results(), ["The user answers: /tmp"]);
+
+    terminal.submit(&"far too long ".repeat(100_000));
+    terminal.wait_for("more than the model's window holds");
+    assert_has(terminal.text(), "[paste 1");
 }

@@ -37,7 +37,7 @@ fn an_earlier_session_is_previewed_and_resumed_and_clear_starts_afresh() {
     for (prompt, answer) in [("about parsers", "Parsers are fine."), ("about caches", "Caches are hard.")] {
         desk.run(&Model::playing([say(answer)]), &[prompt]).ok();
     }
-    let model = Model::playing([say("resumed"), say("afresh")]);
+    let model = Model::playing([say("resumed"), say("a clean slate")]);
     let mut terminal = Terminal::workbench(&desk, &model, &[]);
     terminal.press(&ctrl('t'));
     terminal.wait_for("Caches are hard.");
@@ -49,7 +49,7 @@ fn an_earlier_session_is_previewed_and_resumed_and_clear_starts_afresh() {
     assert_eq!(model.last().said_by("user"), ["about parsers", "and more?"]);
     terminal.submit("/clear");
     terminal.submit("new subject");
-    terminal.wait_for("afresh");
+    terminal.wait_for("a clean slate");
     assert_eq!(model.last().said_by("user"), ["new subject"]);
     assert_eq!(desk.kitty(&["sessions", "--json"]).json().as_array().unwrap().len(), 3);
 }
@@ -81,4 +81,26 @@ fn the_first_run_tests_a_key_and_saves_it_only_once_it_works() {
     terminal.wait_for("it works");
     assert!(!terminal.raw().contains(KEY) && !terminal.raw().contains("wrong-key"));
     assert_eq!(desk.kitty(&["one more"]).ok().out, "it works\n");
+}
+
+#[test]
+fn logging_in_to_another_server_neither_sends_it_the_old_key_nor_loses_that() {
+    for is_saved in [true, false] {
+        let (desk, old, new) = (Desk::new(), Model::playing([]), Model::playing([]));
+        let variables = if is_saved { desk.env.clone() } else { desk.variables_for(&old) };
+        desk.write(
+            "../home/.kitty/.env",
+            format!("KITTY_PROVIDER=openai-compatible\nKITTY_BASE_URL={}/v1\nKITTY_API_KEY={KEY}\n", old.url),
+        );
+        let mut terminal = Terminal::open(&desk, &variables, &[KITTY], (100, 30));
+        terminal.wait_for("ready");
+        ["/login openai-compatible", &format!("{}/v1", new.url), ""].into_iter().for_each(|text| terminal.submit(text));
+        terminal.wait_for("Choose a model");
+        terminal.submit("typed-name");
+        terminal.wait_for("Saved. typed-name");
+        terminal.submit("go");
+        until("the prompt", || new.count() == 2);
+        assert!(new.requests().iter().all(|request| !request.headers["authorization"].contains(KEY)));
+        assert_has(desk.read("../home/.kitty/config.toml"), KEY);
+    }
 }

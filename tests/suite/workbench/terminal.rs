@@ -125,8 +125,9 @@ fn a_new_line_has_a_key_that_works_in_tmux_and_is_shown() {
 
 #[test]
 fn a_wrapped_command_is_copied_as_its_source_through_the_terminal() {
-    let command = format!("cargo test {}--last", "--some-long-flag\t".repeat(12));
-    let answer = format!("Run **this**:\n\n1. Now:\n   ```sh\n   {command}\n   ```\n\nThe end.");
+    let command = format!("cargo test {}\\\n  --last", "--some-long-flag\t".repeat(12));
+    let answer =
+        format!("Run **this**:\n\n1. Now:\n   ```sh\n   {}\n   ```\n\nThe end.", command.replace('\n', "\n   "));
     let (desk, model) = (Desk::new().with("SSH_TTY", "/dev/pts/9"), Model::playing([say(&answer)]));
     let mut terminal = Terminal::workbench(&desk, &model, &[]);
     terminal.submit("go");
@@ -239,4 +240,14 @@ fn any_keys_and_clicks_at_any_size_leave_it_running() {
     terminal.press(&[ESC, ESC, ESC, F1].concat());
     terminal.wait_for("Anywhere");
     assert!(!desk.home.join(".kitty/crashes").exists());
+}
+
+#[test]
+fn a_paste_that_is_cut_off_does_not_take_the_keyboard_with_it() {
+    let desk = Desk::new();
+    let mut terminal = Terminal::workbench(&desk, &Model::playing([]), &[]);
+    terminal.press("\x1b[200~half a paste");
+    std::thread::sleep(std::time::Duration::from_millis(2500));
+    terminal.press(" and more");
+    terminal.wait_for("half a paste and more");
 }
