@@ -18,9 +18,13 @@ pub mod tools;
 
 pub mod agent;
 
+pub mod check;
+
 pub mod step;
 
 // Services
+pub mod board;
+
 pub mod checkpoint;
 
 pub mod job;

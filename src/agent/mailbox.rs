@@ -11,10 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::Journal;
 use super::turn::Halt;
+use crate::board::{Actor, Board, words};
 use crate::config::Key;
-use crate::protocol::{Answer, Command, Delivery, Entry, Event, Mode, Plan, Question, QuestionId, Queued, Record, Seq};
+use crate::protocol::{
+    Answer, Command, Delivery, Entry, Event, Mode, Plan, Question, QuestionId, Queued, QueuedId, Record, Seq, TaskRef,
+};
 use crate::step::Ask;
-use crate::store::queue;
+use crate::store::{queue, sessions, tidings};
 
 pub enum Work {
     Turn,
@@ -28,6 +31,7 @@ pub struct Mailbox {
     commands: mpsc::Receiver<Command>,
     asks: mpsc::Receiver<Ask>,
     journal: Journal,
+    board: Board,
     /// Mirrors the stored queue.
     queue: VecDeque<Queued>,
     opening: Opening,
@@ -54,12 +58,18 @@ enum Opening {
 }
 
 impl Mailbox {
-    pub fn new(commands: mpsc::Receiver<Command>, asks: mpsc::Receiver<Ask>, journal: Journal) -> Result<Self> {
+    pub fn new(
+        commands: mpsc::Receiver<Command>,
+        asks: mpsc::Receiver<Ask>,
+        journal: Journal,
+        board: Board,
+    ) -> Result<Self> {
         let mailbox = Self {
             commands,
             asks,
             queue: journal.store.read(|db| queue::list(db, &journal.session))?.into(),
             journal,
+            board,
             opening: Opening::NotYet,
             cancel: CancellationToken::new(),
             question: None,
@@ -90,7 +100,9 @@ impl Mailbox {
             }
             let command = self.commands.recv().await;
             match &command {
-                Some(Command::Prompt { .. } | Command::AcceptPlan { .. }) => self.opening = Opening::All,
+                Some(Command::Prompt { .. } | Command::Pursue { .. } | Command::AcceptPlan { .. }) => {
+                    self.opening = Opening::All
+                }
                 Some(Command::Interrupt) => self.hand_back_queue(),
                 _ => {}
             }
@@ -135,7 +147,9 @@ impl Mailbox {
     pub fn take_opening(&mut self) -> Vec<Queued> {
         let all = std::mem::replace(&mut self.opening, Opening::Next) == Opening::All;
         let prompts = self.queue.iter().take_while(|queued| queued.delivery != Delivery::Shell);
-        prompts.take(if all { usize::MAX } else { 1 }).cloned().collect()
+        // A turn has one goal at most.
+        let first_goal = self.queue.iter().position(|queued| queued.goal.is_some());
+        prompts.take(if all { first_goal.map_or(usize::MAX, |at| at + 1) } else { 1 }).cloned().collect()
     }
 
     pub fn next_steering(&self) -> Option<Queued> {
@@ -144,7 +158,10 @@ impl Mailbox {
 
     /// Moves a message from the queue to the log, as `entry`.
     pub fn deliver(&mut self, queued: &Queued, entry: Entry) -> Result<Arc<Record>> {
-        let record = self.journal.record_with(entry, |db| queue::remove(db, queued.id))?;
+        let record = self.journal.record_with(entry, |db| {
+            queued.goal.map_or(Ok(()), |goal| sessions::set_goal(db, &self.journal.session, Some(goal)))?;
+            queue::remove(db, queued.id)
+        })?;
         // What is left was queued behind this, so it opens turns one at a time.
         self.opening = Opening::Next;
         self.attachments.extend(queued.attachments.clone());
@@ -192,7 +209,10 @@ impl Mailbox {
 
     fn handle(&mut self, command: Option<Command>) {
         match command {
-            Some(Command::Prompt { text, delivery, attachments }) => self.enqueue(&text, delivery, attachments),
+            Some(Command::Prompt { text, delivery, attachments }) => self.enqueue(&text, delivery, attachments, None),
+            Some(Command::Pursue { goal, text, attachments }) => {
+                self.enqueue(&text, Delivery::FollowUp, attachments, Some(goal))
+            }
             Some(Command::Withdraw { id }) => {
                 let queued = self.queue.iter().find(|queued| queued.id == id).cloned();
                 if let Some(Err(error)) = queued.map(|queued| self.hand_back(&queued)) {
@@ -211,6 +231,7 @@ impl Mailbox {
                 self.model_choice.push((Key::Model, model.unwrap_or_default()));
             }
             Some(Command::UseEffort { level }) => self.model_choice.push((Key::ReasoningEffort, level)),
+            Some(Command::UseBoard { is_on }) => self.model_choice.push((Key::Lkb, is_on.to_string())),
             Some(Command::UseMode { mode }) => self.set_mode(mode, None),
             Some(Command::Plan) => self.set_mode(Mode::ReadOnly, Some(Plan::Drafting)),
             Some(Command::AcceptPlan { text }) => {
@@ -221,7 +242,10 @@ impl Mailbox {
                     false => format!("Carry out this version of the plan instead:\n\n{}", text.trim()),
                 };
                 self.set_mode(Mode::Auto, None);
-                self.enqueue(&prompt, Delivery::FollowUp, Vec::new());
+                if let Err(error) = self.make_cards(&text) {
+                    self.journal.notice(format!("The plan's steps were not put on the board: {error:#}")).ok();
+                }
+                self.enqueue(&prompt, Delivery::FollowUp, Vec::new(), None);
             }
             Some(Command::Rewind { to }) => self.rewind_to = Some(to),
             Some(Command::Compact) => self.wants_compaction = true,
@@ -232,17 +256,31 @@ impl Mailbox {
         }
     }
 
+    fn make_cards(&self, plan: &str) -> Result<()> {
+        let has_board = self.journal.status.borrow().has_board;
+        let tasks = if has_board { self.board.add_outline(&Actor::user(), plan)? } else { Vec::new() };
+        if tasks.is_empty() {
+            return Ok(());
+        }
+        let text =
+            format!("Its steps are now on the board. Claim and complete each in turn:\n{}", words::added(&tasks, 100));
+        self.journal.store.write(|db| tidings::add(db, &self.journal.session, &text))
+    }
+
     fn set_mode(&self, mode: Mode, plan: Option<Plan>) {
         self.journal.update(|status| (status.mode, status.plan) = (mode, plan));
     }
 
-    fn enqueue(&mut self, text: &str, delivery: Delivery, attachments: Vec<String>) {
+    fn enqueue(&mut self, text: &str, delivery: Delivery, attachments: Vec<String>, goal: Option<TaskRef>) {
         let journal = &self.journal;
         let stored = match journal.secrets.redact(text) {
             Cow::Owned(_) if delivery == Delivery::Shell => Err(anyhow!(
                 "that command holds a secret, which kitty neither stores nor shows to a model; run it in a shell"
             )),
-            text => journal.store.write(|db| queue::push(db, &journal.session, &text, delivery, attachments)),
+            text => {
+                let message = Queued { id: QueuedId::default(), text: text.into(), delivery, attachments, goal };
+                journal.store.write(|db| queue::push(db, &journal.session, message))
+            }
         };
         match stored {
             Ok(queued) => self.queue.push_back(queued),

@@ -10,6 +10,7 @@ mod hooks;
 mod instructions;
 mod journal;
 mod mailbox;
+mod proof;
 mod prose_call;
 mod recovery;
 mod repeats;
@@ -46,6 +47,8 @@ pub struct Agent {
     context: Option<Context>,
     has_started: bool,
     remembered: Choices,
+    /// The open tasks that the model was last told of.
+    told_of_board: String,
 }
 
 impl Agent {
@@ -60,8 +63,7 @@ impl Agent {
     ) -> Result<Self> {
         let endpoint = Endpoint::resolve(&config)?;
         recovery::close_unfinished_turn(&journal, &steps)?;
-        journal.update(|status| status.mode = config.mode());
-        let mailbox = Mailbox::new(commands, asks, journal.clone())?;
+        let mailbox = Mailbox::new(commands, asks, journal.clone(), steps.scope.board.clone())?;
         let agent = Self {
             config,
             endpoint,
@@ -71,6 +73,7 @@ impl Agent {
             context: None,
             has_started: false,
             remembered: Choices::default(),
+            told_of_board: String::new(),
         };
         agent.show_model()?;
         if is_planning {
@@ -119,7 +122,9 @@ impl Agent {
         if outcome != Outcome::Done {
             self.mailbox.hand_back_queue();
         }
-        let ended = self.journal.record(Entry::TurnEnded(outcome))?;
+        let ended = self
+            .journal
+            .record_with(Entry::TurnEnded(outcome), |db| sessions::set_goal(db, &self.journal.session, None))?;
         self.context.iter_mut().for_each(|context| context.apply(&ended));
         if asks_for_plan && self.is_planning() { self.offer_plan() } else { Ok(()) }
     }
@@ -160,6 +165,7 @@ impl Agent {
         let window = self.endpoint.known_window().filter(|_| self.steps.person.is_some());
         self.journal.update(|status| {
             (status.model, status.provider) = (model.name.clone(), model.provider.clone());
+            status.has_board = self.config.is_on(Key::Lkb);
             status.effort = self.endpoint.effort().map(String::from);
             (status.context_tokens, status.context_window) = (tokens, window.unwrap_or_default());
         });
@@ -238,7 +244,13 @@ impl Agent {
             }
         };
         let context = self.context.insert(context);
-        Ok(Turn { context, journal: &self.journal, mailbox: &mut self.mailbox, steps: &self.steps })
+        Ok(Turn {
+            context,
+            journal: &self.journal,
+            mailbox: &mut self.mailbox,
+            steps: &self.steps,
+            told_of_board: &mut self.told_of_board,
+        })
     }
 
     /// Switches to the model that the person asked for, if they did.

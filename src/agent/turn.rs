@@ -11,6 +11,7 @@ use super::compaction::Pressure;
 use super::context::Context;
 use super::instructions::{self, Instructions};
 use super::mailbox::Mailbox;
+use super::proof::Proof;
 use super::repeats::{self, Repeats, Verdict};
 use super::{Journal, direct, hooks, prose_call, setup};
 use crate::config::{Config, Key};
@@ -61,6 +62,7 @@ pub struct Progress {
     warned_of_truncation: bool,
     /// How often a hook has refused to let the turn end.
     pub sent_back: u32,
+    proof: Proof,
 }
 
 impl Progress {
@@ -74,6 +76,7 @@ pub struct Turn<'a> {
     pub journal: &'a Journal,
     pub mailbox: &'a mut Mailbox,
     pub steps: &'a Steps,
+    pub told_of_board: &'a mut String,
 }
 
 impl Turn<'_> {
@@ -82,6 +85,7 @@ impl Turn<'_> {
         self.check_limits(progress)?;
         if progress.steps == 0 {
             self.load_instructions(instructions::opening_folders(&self.steps.scope.paths), progress)?;
+            self.take_up_goal(&mut progress.proof)?;
         }
         while let Some(steering) = self.mailbox.next_steering() {
             self.deliver(&steering).await?;
@@ -155,7 +159,11 @@ impl Turn<'_> {
                 progress.sent_back += 1;
                 self.record(Entry::Reminder { text: format!("A hook says that you are not finished: {objection}") })?;
             }
-            None if self.mailbox.next_steering().is_none() => return Ok(ControlFlow::Break(())),
+            None if self.mailbox.next_steering().is_some() => {}
+            // The person may steer while the checks run.
+            None if self.prove(&mut progress.proof).await?.is_break() && self.mailbox.next_steering().is_none() => {
+                return Ok(ControlFlow::Break(()));
+            }
             None => {}
         }
         Ok(ControlFlow::Continue(()))
@@ -301,6 +309,7 @@ impl Turn<'_> {
             for (call, Done { result, touched, notices, halt, .. }) in batch.iter().zip(finished) {
                 fingerprints.push(Repeats::fingerprint(call, &result));
                 folders.extend(touched.iter().flat_map(|path| instructions::folders_down_to(path, &steps.scope.paths)));
+                progress.proof.has_changed_files |= result.change.is_some();
                 self.record(Entry::Result(result))?;
                 notices.iter().try_for_each(|notice| self.journal.notice(notice))?;
                 halted = halt.inspect(|_| cancel.cancel()).or(halted);

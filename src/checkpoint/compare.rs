@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use git2::{ObjectType, Oid};
 use wildmatch::WildMatch;
 
-use super::state::{Name, Shape, State, name_of, path_of};
+use super::state::{FileChange, Name, Shape, State, name_of, path_of};
 use super::walk::LARGEST_FILE;
 use super::{Change, Checkpoints, merge, rows};
 use crate::git::Repo;
@@ -45,10 +45,11 @@ type Side = Option<(u32, Option<Vec<u8>>)>;
 pub const LINK: u32 = 0o120_000;
 
 impl Checkpoints {
-    /// What one change did. `wanted` says whether to show a path, and if so whether it is a listed secret.
-    pub fn diff_of(&self, change: &Change, wanted: &dyn Fn(&Path) -> Option<bool>) -> Result<Vec<FileDiff>> {
+    /// What these changes, newest first, did together. `wanted` says whether to show a path, and if so whether it is
+    /// a listed secret.
+    pub fn diff_of(&self, changes: &[Change], wanted: &dyn Fn(&Path) -> Option<bool>) -> Result<Vec<FileDiff>> {
         let mut diffs = Vec::new();
-        for file in self.files(change.id)? {
+        for file in self.combined(changes)? {
             let Some(is_secret) = wanted(path_of(&file.name)) else { continue };
             diffs.extend(diff(
                 &file.name,
@@ -62,16 +63,22 @@ impl Checkpoints {
 
     /// Each file that these changes, newest first, touched, from before the first of them to now.
     pub fn diff_since(&self, changes: &[Change], wanted: &dyn Fn(&Path) -> Option<bool>) -> Result<Vec<FileDiff>> {
-        let mut first = BTreeMap::new();
-        for change in changes {
-            first.extend(self.files(change.id)?.into_iter().map(|file| (file.name, file.before)));
-        }
         let mut diffs = Vec::new();
-        for (name, before) in first {
+        for FileChange { name, before, .. } in self.combined(changes)? {
             let Some(is_secret) = wanted(path_of(&name)) else { continue };
             diffs.extend(diff(&name, self.stored(&name, before)?, self.present(&name), is_secret));
         }
         self.without_copies(diffs)
+    }
+
+    fn combined(&self, changes: &[Change]) -> Result<impl Iterator<Item = FileChange>> {
+        let mut files = BTreeMap::<Name, FileChange>::new();
+        for change in changes {
+            for file in self.files(change.id)? {
+                files.entry(file.name.clone()).and_modify(|later| later.before = file.before).or_insert(file);
+            }
+        }
+        Ok(files.into_values())
     }
 
     /// Untracked files included. `None` without a repository.

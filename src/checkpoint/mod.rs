@@ -6,6 +6,7 @@
 //! Everything that alters the picture happens under the workspace's [`Turn`].
 
 mod compare;
+mod contents;
 mod gc;
 mod merge;
 mod moves;
@@ -27,6 +28,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 pub use compare::{FileDiff, LINK, Sides, is_secret_name};
+pub use contents::Contents;
 pub use gc::Swept;
 use jiff::Timestamp;
 use moves::Move;
@@ -161,6 +163,8 @@ impl Checkpoints {
     /// For a process that will take many steps.
     pub fn watched(mut self) -> Self {
         self.picture.walker.watcher = Watcher::start(self.root());
+        // A look that settled a crash has set no watches.
+        self.is_watching = false;
         self
     }
 

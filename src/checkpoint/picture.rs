@@ -9,7 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use git2::Oid;
+use git2::{ObjectType, Oid};
 use jiff::Timestamp;
 
 use super::objects::Objects;
@@ -98,12 +98,21 @@ struct Survey {
 impl Picture {
     /// Looks at the suspects, and stores any new contents. The sorted `pinned` paths are captured even if ignored.
     pub fn compare(&self, suspects: Suspects, pinned: &[Name]) -> Result<Updates> {
+        self.inspect(suspects, pinned, Some(&self.objects))
+    }
+
+    /// Looks at everything and stores nothing, so it needs no turn.
+    pub fn glance(&self) -> Result<Updates> {
+        self.inspect(Suspects::everything(), &[], None)
+    }
+
+    fn inspect(&self, suspects: Suspects, pinned: &[Name], objects: Option<&Objects>) -> Result<Updates> {
         let (read_at, is_whole) = (SystemTime::now(), suspects.trees.contains(&Name::new()));
         let is_watched = !(suspects.paths.is_empty() && suspects.trees.is_empty());
         let Survey { mut found, mut known, reported } = self.survey(suspects, pinned)?;
         // Writing through one name of a hard-linked file raises no event for the others.
         if !is_whole && is_watched && found.iter().any(|(name, stat)| stat.is_hard_linked && reported.contains(name)) {
-            return self.compare(Suspects { paths: reported, ..Suspects::everything() }, pinned);
+            return self.inspect(Suspects { paths: reported, ..Suspects::everything() }, pinned, objects);
         }
         let tracked = std::cell::LazyCell::new(|| Tracked::of(&self.walker.root));
         let was_hidden: BTreeSet<Name> =
@@ -171,7 +180,7 @@ impl Picture {
 
         let is_many = unread.len() >= WORTH_THE_INDEX
             || unread.iter().map(|(_, stat)| stat.size).sum::<u64>() > NEW_BYTES_AT_ONCE;
-        self.capture(unread, is_many.then(|| tracked.as_ref()).flatten(), pinned, read_at, &mut updates)?;
+        self.capture(unread, is_many.then(|| tracked.as_ref()).flatten(), pinned, read_at, objects, &mut updates)?;
         Ok(updates)
     }
 
@@ -232,15 +241,16 @@ impl Picture {
         tracked: Option<&Tracked>,
         pinned: &[Name],
         read_at: SystemTime,
+        objects: Option<&Objects>,
         updates: &mut Updates,
     ) -> Result<()> {
         let blobs: Vec<_> = unread.iter().map(|(update, stat)| tracked?.blob(&update.change.name, stat)).collect();
         // Only the first picture borrows, so that the store does not come to hold every pack that there has ever been.
         let is_first = || self.store.read(|db| rows::is_blank(db, self.workspace));
         let ids: Vec<Oid> = blobs.iter().flatten().map(|(id, _)| *id).collect();
-        let mut borrowed = match tracked {
-            Some(tracked) if is_first()? => self.objects.borrow(&tracked.objects, &ids)?,
-            _ => vec![false; ids.len()],
+        let mut borrowed = match (tracked, objects) {
+            (Some(tracked), Some(objects)) if is_first()? => objects.borrow(&tracked.objects, &ids)?,
+            _ => vec![objects.is_none(); ids.len()],
         }
         .into_iter();
         let is_owed = |at: usize| {
@@ -261,7 +271,11 @@ impl Picture {
                 _ => {
                     let contents = self.read(&update.change.name, stat.shape);
                     updates.bytes_read += contents.as_ref().map_or(0, |contents| contents.len().max(4096) as u64);
-                    contents.map(|contents| self.objects.put(&contents)).transpose()?
+                    let identify = |contents: Vec<u8>| match objects {
+                        Some(objects) => objects.put(&contents),
+                        None => Ok(Oid::hash_object(ObjectType::Blob, &contents)?),
+                    };
+                    contents.map(identify).transpose()?
                 }
             };
             update.change.after = match (id, stat.shape) {

@@ -1,6 +1,6 @@
 //! The checkpoint tables.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use git2::Oid;
@@ -56,6 +56,11 @@ pub fn known_below(
     let sql = "SELECT path, state, stamp, inode FROM picture WHERE workspace = ? AND path >= ? AND path < ?";
     collect_known(db, sql, params![workspace.0, from, to], known)?;
     known_at(db, workspace, name, known)
+}
+
+pub fn states(db: &Connection, workspace: WorkspaceId) -> Result<BTreeMap<Name, State>> {
+    let mut query = db.prepare_cached("SELECT path, state FROM picture WHERE workspace = ?")?;
+    Ok(query.query_map([workspace.0], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
 }
 
 pub fn is_blank(db: &Connection, workspace: WorkspaceId) -> Result<bool> {

@@ -46,6 +46,10 @@ impl Tracked {
         self.index.iter().map(|entry| entry.path)
     }
 
+    pub fn has(&self, name: &[u8]) -> bool {
+        path_of(name).is_relative() && self.index.get_path(path_of(name), 0).is_some()
+    }
+
     /// `None` if the file is not tracked. Otherwise its blob, and whether that is surely the file's bytes.
     pub fn blob(&self, name: &[u8], stat: &Stat) -> Option<(Oid, bool)> {
         let entry = self.index.get_path(Some(path_of(name)).filter(|path| path.is_relative())?, 0)?;

@@ -26,7 +26,7 @@ pub struct Walker {
 }
 
 /// The `.gitignore` files that bear on a folder, outermost first.
-type Ignores = Vec<Arc<Gitignore>>;
+pub type Ignores = Vec<Arc<Gitignore>>;
 
 impl Walker {
     pub fn stat(&self, name: &[u8]) -> Option<Stat> {
@@ -97,15 +97,7 @@ impl Walker {
     }
 
     fn judge(&self, name: &[u8], mut stat: Stat, ignores: &Ignores) -> Stat {
-        let is_ignored = |is_folder| {
-            let path = self.root.join(path_of(name));
-            ignores
-                .iter()
-                .rev()
-                .map(|ignore| ignore.matched(&path, is_folder))
-                .find(|said| !said.is_none())
-                .is_some_and(|said| said.is_ignore())
-        };
+        let is_ignored = |is_folder| is_ignored(ignores, || self.root.join(path_of(name)), is_folder);
         let is_closed = || {
             let (path, last) =
                 (self.root.join(path_of(name)), name.rsplit(|byte| *byte == b'/').next().unwrap_or_default());
@@ -134,7 +126,14 @@ impl Walker {
     }
 }
 
-fn read_ignores(folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
+/// The innermost file that has a view decides.
+pub fn is_ignored(ignores: &Ignores, path: impl FnOnce() -> PathBuf, is_folder: bool) -> bool {
+    let path = std::cell::LazyCell::new(path);
+    let mut views = ignores.iter().rev().map(|ignore| ignore.matched(&*path, is_folder));
+    views.find(|view| !view.is_none()).is_some_and(|view| view.is_ignore())
+}
+
+pub fn read_ignores(folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
     let text = fs::read_text(file).ok()??;
     let mut lines = text.lines().filter(|line| !line.starts_with('#') && !line.trim().is_empty()).peekable();
     lines.peek()?;

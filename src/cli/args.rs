@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::Shared;
+use crate::commands::{Shared, lkb};
 use crate::config::{Flags, Key, Name, Setting, Source};
 use crate::protocol::{Grant, Mode};
 use crate::util::text;
@@ -24,13 +24,26 @@ pub struct Cli {
     #[arg(hide = true)]
     pub prompt: Vec<String>,
     #[command(flatten)]
+    pub aim: Aim,
+    #[command(flatten)]
     pub options: Options,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Aim {
+    /// Keep the agent at the prompt until this command passes, and exit 0 only then
+    #[arg(long, value_name = "CMD", value_parser = lkb::not_blank)]
+    pub check: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Action {
     /// Start a session: the same as kitty alone, but the prompt may be any word
-    Agent { prompt: Vec<String> },
+    Agent {
+        prompt: Vec<String>,
+        #[command(flatten)]
+        aim: Aim,
+    },
     /// Continue a session, in the workbench or with one more prompt
     #[command(override_usage = "kitty resume [ID | --last] [PROMPT]")]
     Resume {
@@ -40,6 +53,8 @@ pub enum Action {
         /// Any unique start of a session's id, then a prompt; either can be left out
         #[arg(value_name = "ID PROMPT")]
         words: Vec<String>,
+        #[command(flatten)]
+        aim: Aim,
     },
     /// Look around with a scripted model in a scratch project; it needs no key
     Demo,

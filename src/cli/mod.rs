@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow};
 use args::{Action, Cli, usage_error};
 use clap::CommandFactory;
 
-use crate::commands::{Input, Invocation, Reported, Shared};
+use crate::commands::{Input, Interrupted, Invocation, Reported, Shared};
 use crate::config::{Config, Flags, Paths};
 use crate::job::keeper;
 use crate::provider::{Endpoint, NotSetUp};
@@ -42,7 +42,7 @@ pub fn main() -> ExitCode {
         if !error.is::<Reported>() {
             tell(&format!("kitty: {error:#}"));
         }
-        ExitCode::FAILURE
+        if error.is::<Interrupted>() { one_shot::INTERRUPTED.into() } else { ExitCode::FAILURE }
     })
 }
 
@@ -58,11 +58,15 @@ enum Opening {
     Resume(Option<String>),
 }
 
-fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
+fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
     let (flags, json) = (options.flags().map_err(usage_error)?, options.json);
     let paths = Paths::discover()?;
     crash::report_panics(paths.crashes(), Default::default());
-    let (opening, words) = match action {
+    let own_check = aim.check.clone();
+    let (opening, words, aim) = match action {
+        Some(Action::Shared(_) | Action::Exec(_) | Action::Demo) if own_check.is_some() => {
+            return Err(usage_error("--check goes with a prompt, or after `lkb add`"));
+        }
         Some(_) if !prompt.is_empty() => return Err(usage_error("put the prompt in quotes, or after `kitty agent`")),
         Some(Action::Shared(command)) => return run_command(command, paths, flags, json),
         Some(Action::Exec(args)) => return block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
@@ -72,13 +76,14 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "kitty", &mut script);
             return Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?);
         }
-        Some(Action::Resume { last, words }) => {
+        Some(Action::Resume { last, words, aim }) => {
             let (id, words) = args::split_resume(last, words);
-            (Opening::Resume(id), words)
+            (Opening::Resume(id), words, aim)
         }
-        Some(Action::Agent { prompt }) => (Opening::New, prompt),
-        None => args::check_not_a_typo(&prompt).map(|()| (Opening::New, prompt))?,
+        Some(Action::Agent { prompt, aim }) => (Opening::New, prompt, aim),
+        None => args::check_not_a_typo(&prompt).map(|()| (Opening::New, prompt, aim))?,
     };
+    let check = aim.check.or(own_check);
 
     let config = Config::load(paths, &flags)?;
     crash::report_panics(config.paths.crashes(), config.secrets.clone());
@@ -102,7 +107,7 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
         ),
     };
     let prompt = piped::prompt(&words)?;
-    if prompt.is_none() && (json || !words.is_empty() || !has_screen()) {
+    if prompt.is_none() && (json || check.is_some() || !words.is_empty() || !has_screen()) {
         return Err(usage_error(
             "there is no prompt. Give one, as in `kitty \"fix the failing test\"`, or run kitty alone in a terminal",
         ));
@@ -114,7 +119,7 @@ fn run(Cli { action, prompt, options }: Cli) -> Result<ExitCode> {
             Some(stored) => runtime.resume(&stored, &flags, attendance)?,
         };
         match prompt {
-            Some(prompt) => one_shot::run(session, prompt, &words.join(" "), json).await,
+            Some(prompt) => one_shot::run(session, prompt, &words.join(" "), check, json).await,
             None => {
                 workbench(Launch {
                     config: session.runtime.config.clone(),
@@ -141,7 +146,15 @@ async fn workbench(launch: Launch) -> Result<ExitCode> {
 fn run_command(command: Shared, paths: Paths, flags: Flags, json: bool) -> Result<ExitCode> {
     let mut out = BufWriter::new(io::stdout());
     let input = if io::stdin().is_terminal() { Input::Terminal } else { Input::Piped };
-    let outcome = block_on(command.run(&mut Invocation { paths, flags, json, input, live: None, out: &mut out }));
+    let outcome = block_on(command.run(&mut Invocation {
+        paths,
+        flags,
+        json,
+        input,
+        live: None,
+        cancel: Default::default(),
+        out: &mut out,
+    }));
     out.flush()?;
     outcome.map(|()| ExitCode::SUCCESS)
 }

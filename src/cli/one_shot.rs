@@ -13,15 +13,18 @@ use crate::protocol::{CallId, CallStatus, Command, Delivery, Entry, Event, Grant
 use crate::runtime::{Session, StopSignals};
 use crate::util::text;
 
-const INTERRUPTED: u8 = 130;
+pub const INTERRUPTED: u8 = 130;
 
 /// Only `typed` can attach files, since piped text may name any number of them.
-pub async fn run(session: Session, text: String, typed: &str, json: bool) -> Result<ExitCode> {
+pub async fn run(session: Session, text: String, typed: &str, check: Option<String>, json: bool) -> Result<ExitCode> {
     session.runtime.config.warnings().iter().for_each(|warning| tell(warning));
     let (id, mut progress) = (session.id().clone(), Progress::default());
     let attachments = mentions::attachments(typed, &session.runtime.config.paths.folder);
-    let prompt = Command::Prompt { text, delivery: Delivery::FollowUp, attachments };
-    let outcome = follow(&session, prompt, json, &mut progress).await;
+    let prompt = match check {
+        Some(check) => session.pursuit(text, check, attachments),
+        None => Ok(Command::Prompt { text, delivery: Delivery::FollowUp, attachments }),
+    };
+    let outcome = async { follow(&session, prompt?, json, &mut progress).await }.await;
     session.close().await;
     if !progress.refused.is_empty() {
         progress.lacked.sort();
@@ -99,6 +102,7 @@ impl Progress {
         match event {
             Event::Entry(record) => self.show_entry(&record.entry),
             Event::Waiting { reason } => tell(reason),
+            Event::Checking { command } => tell(&format!("> check {}", text::headline(command, 160))),
             Event::CallStarted { call } => self.show_call(call),
             Event::Retrying { reason, wait_millis, .. } => {
                 tell(&format!("{reason}; retrying in {:.1} s", *wait_millis as f64 / 1000.0));

@@ -6,6 +6,7 @@ pub mod doctor;
 mod harden;
 pub mod history;
 mod init;
+pub mod lkb;
 pub mod login;
 pub mod mentions;
 mod policy;
@@ -19,6 +20,7 @@ use std::io::{BufRead, Write};
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, Flags, Paths};
 use crate::runtime::{Handle, Runtime};
@@ -26,6 +28,8 @@ use crate::util::text;
 
 #[derive(Debug, Subcommand)]
 pub enum Shared {
+    /// The task board, where verified is proven
+    Lkb(lkb::Args),
     /// List, search, show, export, fork or delete sessions
     Sessions(sessions::Args),
     #[command(flatten)]
@@ -53,6 +57,7 @@ pub enum Shared {
 impl Shared {
     pub async fn run(self, call: &mut Invocation<'_>) -> Result<()> {
         match self {
+            Self::Lkb(args) => lkb::run(args, call).await,
             Self::Sessions(args) => sessions::run(args, call),
             Self::History(command) => history::run(command, call).await,
             Self::Status => status::run(call),
@@ -72,6 +77,10 @@ impl Shared {
 #[derive(Debug, thiserror::Error)]
 #[error("")]
 pub struct Reported;
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
 
 /// With no terminal to ask at, a command ends with its question. Running it again with a choice's words answers it.
 #[derive(Debug, thiserror::Error)]
@@ -99,6 +108,8 @@ pub struct Invocation<'a> {
     pub input: Input,
     /// The session that the command was typed in.
     pub live: Option<Handle>,
+    /// For a command that can run long.
+    pub cancel: CancellationToken,
     pub out: &'a mut (dyn Write + Send),
 }
 

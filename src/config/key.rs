@@ -22,6 +22,8 @@ pub enum Key {
     StallTimeout,
     CaFile,
     CheckpointQuota,
+    CheckTimeout,
+    Lkb,
     Theme,
     Keymap,
     Mouse,
@@ -39,7 +41,7 @@ pub(super) enum Untrusted {
 pub const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 impl Key {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 22] = [
         Self::Provider,
         Self::Model,
         Self::BaseUrl,
@@ -56,6 +58,8 @@ impl Key {
         Self::StallTimeout,
         Self::CaFile,
         Self::CheckpointQuota,
+        Self::CheckTimeout,
+        Self::Lkb,
         Self::Theme,
         Self::Keymap,
         Self::Mouse,
@@ -80,6 +84,8 @@ impl Key {
             Self::StallTimeout => "stall_timeout",
             Self::CaFile => "ca_file",
             Self::CheckpointQuota => "checkpoint_quota",
+            Self::CheckTimeout => "check_timeout",
+            Self::Lkb => "extension_lkb",
             Self::Theme => "theme",
             Self::Keymap => "keymap",
             Self::Mouse => "mouse",
@@ -125,15 +131,18 @@ impl Key {
             Self::Sandbox => one_of(&["best", "partial", "none"]),
             Self::Theme | Self::Keymap if raw.contains('/') => Err("a name, with no folder".into()),
             Self::Theme | Self::Keymap => Ok(raw.strip_suffix(".toml").unwrap_or(raw).into()),
-            Self::Mouse if word == "true" => Ok("on".into()),
-            Self::Mouse if word == "false" => Ok("off".into()),
-            Self::Mouse => one_of(&["on", "off"]),
+            Self::Mouse | Self::Lkb => match word.as_str() {
+                "true" | "yes" | "1" => Ok("on".into()),
+                "false" | "no" | "0" => Ok("off".into()),
+                _ => one_of(&["on", "off"]),
+            },
             Self::Notify => one_of(&["bell", "desktop", "off"]),
             Self::Retries => whole_number(0),
             Self::MaxOutputTokens
             | Self::ContextWindow
             | Self::MaxSteps
             | Self::StallTimeout
+            | Self::CheckTimeout
             | Self::CheckpointQuota => whole_number(1),
             Self::MaxCost => match raw.trim_start_matches('$').parse::<f64>() {
                 Ok(dollars) if dollars > 0.0 && dollars.is_finite() => Ok(dollars.to_string()),

@@ -149,6 +149,11 @@ impl Config {
         self.get(key)?.value.parse().ok()
     }
 
+    /// For a switch that is on by default.
+    pub fn is_on(&self, key: Key) -> bool {
+        self.get(key).is_none_or(|setting| setting.value == "on")
+    }
+
     pub fn mode(&self) -> Mode {
         self.get(Key::Mode).map(|setting| Mode::named(&setting.value)).unwrap_or_default()
     }

@@ -50,6 +50,12 @@ id! {
     ChangeId(i64)
 }
 
+id! {
+    /// A graph of tasks on a project's board.
+    #[derive(Copy)]
+    PlanId(i64)
+}
+
 impl std::str::FromStr for ChangeId {
     type Err = &'static str;
 

@@ -78,6 +78,14 @@ impl ToolCall {
     /// The argument that says most about the call, or else all of them.
     pub fn subject(&self) -> String {
         let arguments: Value = serde_json::from_str(&self.arguments).unwrap_or_default();
+        if let Some(action) = arguments["action"].as_str() {
+            let several = arguments["tasks"]
+                .as_array()
+                .filter(|tasks| !tasks.is_empty())
+                .map(|tasks| format!("{} tasks", tasks.len()));
+            let named = ["subject", "id"].iter().find_map(|field| arguments[field].as_str());
+            return format!("{action} {}", several.as_deref().or(named).unwrap_or_default()).trim_end().into();
+        }
         ["command", "path", "question"]
             .iter()
             .find_map(|field| arguments[field].as_str())
@@ -134,6 +142,9 @@ pub struct ToolResult {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    /// A command's exit status, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit: Option<i32>,
     /// Where to read what `text` leaves out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub full_output: Option<PathBuf>,

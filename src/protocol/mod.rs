@@ -3,12 +3,14 @@
 //! [`Entry`] and everything in it is also the stored format, so a change there must still read old logs.
 
 mod access;
+mod board;
 mod ids;
 mod log;
 mod message;
 mod session;
 
 pub use access::*;
+pub use board::*;
 pub use ids::*;
 pub use log::*;
 pub use message::*;

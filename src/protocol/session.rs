@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, CallId, Mode, Protection, Question, QuestionId, QueuedId, Record, Seq, SessionId, Usage};
+use super::{Answer, CallId, Mode, Protection, Question, QuestionId, QueuedId, Record, Seq, SessionId, TaskRef, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -15,6 +15,13 @@ pub enum Command {
         text: String,
         delivery: Delivery,
         /// Files and folders to read for the model, as the `read` tool takes their paths.
+        #[serde(default)]
+        attachments: Vec<String>,
+    },
+    /// A prompt for a turn of its own, which goes on until this task is verified.
+    Pursue {
+        goal: TaskRef,
+        text: String,
         #[serde(default)]
         attachments: Vec<String>,
     },
@@ -36,6 +43,10 @@ pub enum Command {
     /// Takes effect at the next request.
     UseEffort {
         level: String,
+    },
+    /// Whether the agent has the task board. Takes effect at the next request.
+    UseBoard {
+        is_on: bool,
     },
     /// Takes effect at the next tool call. It ends any planning.
     UseMode {
@@ -82,6 +93,10 @@ pub enum Event {
     Waiting {
         reason: String,
     },
+    /// A task's check is about to run.
+    Checking {
+        command: String,
+    },
     CallStarted {
         call: CallId,
     },
@@ -122,6 +137,7 @@ pub struct Status {
     pub effort: Option<String>,
     pub mode: Mode,
     pub plan: Option<Plan>,
+    pub has_board: bool,
     /// What the sandbox turned out to give. `None` until it has been tried.
     pub protection: Option<Protection>,
     pub context_tokens: u64,
@@ -148,6 +164,7 @@ pub struct Queued {
     pub text: Arc<str>,
     pub delivery: Delivery,
     pub attachments: Vec<String>,
+    pub goal: Option<TaskRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

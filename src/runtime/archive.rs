@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use regex::{RegexBuilder, bytes};
 use serde::Serialize;
 
-use super::lock::SessionLock;
 use super::{Runtime, Stored, workspace};
 use crate::protocol::{Entry, Record, Seq, SessionId};
+use crate::store::lock::SessionLock;
 use crate::store::{drafts, entries, sessions};
 use crate::util::text;
 

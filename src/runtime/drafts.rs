@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::lock::SessionLock;
 use super::{Runtime, Session};
 use crate::protocol::{Draft, SessionId};
 use crate::store::drafts;
+use crate::store::lock::SessionLock;
 use crate::store::workspaces::WorkspaceId;
 
 /// It is serialised on the writer's thread too, since a draft can hold megabytes.
@@ -40,8 +40,11 @@ struct Shelf {
 
 impl Session {
     pub fn drafts(&self) -> Drafts {
-        let shelf =
-            Arc::new(Shelf { runtime: self.runtime.clone(), workspace: self.workspace, session: self.id().clone() });
+        let shelf = Arc::new(Shelf {
+            runtime: self.runtime.clone(),
+            workspace: self.board.workspace,
+            session: self.id().clone(),
+        });
         let (writes, waiting) = mpsc::unbounded_channel();
         tokio::spawn(write_all(shelf.clone(), waiting));
         Drafts { shelf, writes }

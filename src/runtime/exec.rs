@@ -10,13 +10,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Runtime;
-use super::lock::SessionLock;
 use crate::config::{self, Config};
 use crate::job::own_executable;
 use crate::policy::{self, Permit, Placement};
 use crate::protocol::{Grant, Protection};
 use crate::sandbox::{Access, AgentNeeds, Area, Backend, Enclosure, Profile};
 use crate::step::{self, Gate, Sandbox, Shell};
+use crate::store::lock::SessionLock;
 use crate::store::sessions;
 use crate::util::fs;
 

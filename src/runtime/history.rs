@@ -8,12 +8,11 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::lock::SessionLock;
 use super::{Runtime, Stored, workspace};
 use crate::checkpoint::{Change, Checkpoints, Kind, Turn};
-use crate::config::Config;
 use crate::policy::Places;
 use crate::protocol::{Entry, Record, Seq, SessionId};
+use crate::store::lock::SessionLock;
 use crate::store::workspaces::WorkspaceId;
 use crate::store::{entries, sessions, tidings};
 
@@ -40,11 +39,11 @@ impl Runtime {
     pub fn history(&self) -> Result<History> {
         let places = self.gate()?.policy.places;
         let workspace = self.store.write(|db| workspace::register(db, &self.config.paths.workspace))?;
-        Ok(History { checkpoints: self.checkpoints(&self.config, workspace, &places), places })
+        Ok(History { checkpoints: self.checkpoints(workspace, &places), places })
     }
 
-    pub(super) fn checkpoints(&self, config: &Config, workspace: WorkspaceId, places: &Places) -> Checkpoints {
-        let mut checkpoints = Checkpoints::new(config, self.store.clone(), workspace, places);
+    pub(super) fn checkpoints(&self, workspace: WorkspaceId, places: &Places) -> Checkpoints {
+        let mut checkpoints = Checkpoints::new(&self.config, self.store.clone(), workspace, places);
         // If this fails, so does the next step or undo, which says why.
         checkpoints.recover().ok();
         checkpoints
@@ -100,13 +99,7 @@ impl Runtime {
 
     /// The session's steps in `span`, newest first. A fork has those of its source from before it was made.
     pub fn steps_of(&self, session: &Stored, span: &Range<Timestamp>, changes: &[Change]) -> Result<Vec<Change>> {
-        let (mut lineage, mut last) = (vec![(session.id.clone(), Timestamp::MAX)], session.clone());
-        while let Some(source) =
-            last.forked_from.clone().and_then(|id| self.store.read(|db| sessions::find(db, &id.0)).ok())
-        {
-            lineage.push((source.id.clone(), last.created));
-            last = source;
-        }
+        let lineage = self.lineage(session);
         let is_ours = |change: &Change| {
             lineage.iter().any(|(id, until)| change.session.as_ref() == Some(id) && change.at < *until)
         };
@@ -115,6 +108,18 @@ impl Runtime {
             .filter(|change| change.kind == Kind::Step && span.contains(&change.at) && is_ours(change))
             .cloned()
             .collect())
+    }
+
+    /// The session and those that it was forked from, each with the time up to which its work is this one's.
+    pub(super) fn lineage(&self, session: &Stored) -> Vec<(SessionId, Timestamp)> {
+        let (mut lineage, mut last) = (vec![(session.id.clone(), Timestamp::MAX)], session.clone());
+        while let Some(source) =
+            last.forked_from.clone().and_then(|id| self.store.read(|db| sessions::find(db, &id.0)).ok())
+        {
+            lineage.push((source.id.clone(), last.created));
+            last = source;
+        }
+        lineage
     }
 
     /// The model of each of these sessions is told this before its next request.

@@ -4,12 +4,12 @@
 //! [`Subscription`].
 
 mod archive;
+mod board;
 mod choices;
 pub mod crash;
 mod drafts;
 pub mod exec;
 mod history;
-mod lock;
 mod signals;
 mod subscription;
 mod workspace;
@@ -20,26 +20,29 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 pub use archive::{Found, Listing};
+pub use board::{Bench, Sight};
 pub use drafts::Drafts;
 pub use history::{History, Prompt};
-use lock::SessionLock;
 pub use signals::StopSignals;
 pub use subscription::Subscription;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinHandle;
 
 use crate::agent::{Agent, Journal, size};
-use crate::config::{Config, Flags, Paths};
+use crate::board::Board;
+use crate::config::{Config, Flags, Key, Paths};
 use crate::protocol::{Activity, Command, Event, Mode, Record, Seq, SessionId, Shares, Status, ToolSpec};
 use crate::provider::Endpoint;
 use crate::step::{Gate, Protector, Scope, Shell, Steps};
+use crate::store::lock::SessionLock;
 pub use crate::store::sessions::Session as Stored;
-use crate::store::workspaces::WorkspaceId;
 use crate::store::{Store, entries, sessions};
 use crate::tools;
 
 /// How long the sandbox waits for a first request to go out, before it is set up for the status line's sake.
 const SANDBOX_DELAY: Duration = Duration::from_millis(20);
+
+const USUAL_CHECK_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
 /// How many entries are read at a time for a front end that looks back.
 const PAGE: usize = 200;
@@ -97,45 +100,47 @@ impl Runtime {
     ) -> Result<Session> {
         let (id, usage) = (lock.session.clone(), stored.map(|stored| stored.usage).unwrap_or_default());
         let is_planning = stored.is_some_and(|stored| stored.choices.is_planning) && config.mode() == Mode::ReadOnly;
-        let workspace = self.store.write(|db| workspace::register(db, &config.paths.workspace))?;
-        let (events, _) = broadcast::channel(1024);
-        let (status, _) = watch::channel(Status { session: id.clone(), usage, ..Status::default() });
         let (commands, mailbox) = mpsc::channel(64);
         let (person, asks) = mpsc::channel(16);
-        let gate = Gate::new(&config, self.store.clone(), Some(id.clone()), &config.paths.session(&id))?;
-        let scope = Arc::new(Scope {
-            protector: Protector::new(self.checkpoints(&config, workspace, &gate.policy.places), events.clone()),
-            session: id.clone(),
-            paths: config.paths.clone(),
-            secrets: config.secrets.clone(),
-            gate,
-            shell: Shell::new(&config),
-            hooks: config.hooks.clone(),
-            events: events.clone(),
-            status: status.clone(),
-        });
-        let journal =
-            Journal { store: self.store.clone(), session: id, secrets: config.secrets.clone(), events, status };
+        let runtime = Self { config: config.clone(), store: self.store.clone() };
+        let scope = runtime.scope(&id, Some(&id))?;
+        scope.status.send_modify(|status| status.usage = usage);
+        let (secrets, events, status) = (config.secrets.clone(), scope.events.clone(), scope.status.clone());
+        let journal = Journal { store: self.store.clone(), session: id, secrets, events, status };
         let person = (attendance == Attendance::Attended).then_some(person);
 
         let opened_at = self.store.read(|db| entries::last_seq(db, &journal.session))?;
         let agent = Agent::new(
-            config.clone(),
+            config,
             journal.clone(),
             Steps { scope: scope.clone(), tools: tools::built_in()?, person },
             mailbox,
             asks,
             is_planning,
         )?;
+        let board = scope.board.clone();
         let supervisor = tokio::spawn(supervise(agent, journal.clone(), scope, lock));
-        Ok(Session {
-            runtime: Self { config, store: self.store.clone() },
-            journal,
-            commands,
-            supervisor,
-            opened_at,
-            workspace,
-        })
+        Ok(Session { runtime, journal, commands, supervisor, opened_at, board })
+    }
+
+    /// Where calls take place, in the folder of `id`. It has the grants and the plan of `session`.
+    fn scope(&self, id: &SessionId, session: Option<&SessionId>) -> Result<Arc<Scope>> {
+        let (config, (events, _)) = (&self.config, broadcast::channel(1024));
+        let board = self.board(session)?;
+        let gate = Gate::new(config, self.store.clone(), session.cloned(), &config.paths.session(id))?;
+        Ok(Arc::new(Scope {
+            protector: Protector::new(self.checkpoints(board.workspace, &gate.policy.places), events.clone()),
+            session: id.clone(),
+            paths: config.paths.clone(),
+            secrets: config.secrets.clone(),
+            gate,
+            shell: Shell::new(config),
+            board,
+            check_timeout: config.value(Key::CheckTimeout).map_or(USUAL_CHECK_TIMEOUT, Duration::from_secs),
+            hooks: config.hooks.clone(),
+            events,
+            status: watch::Sender::new(Status { session: id.clone(), mode: config.mode(), ..Status::default() }),
+        }))
     }
 }
 
@@ -176,7 +181,7 @@ pub struct Session {
     pub runtime: Runtime,
     /// The last entry from before this process opened it.
     pub opened_at: Seq,
-    workspace: WorkspaceId,
+    pub board: Board,
     journal: Journal,
     commands: mpsc::Sender<Command>,
     supervisor: JoinHandle<()>,
@@ -202,7 +207,8 @@ impl Session {
 
     /// What the model is offered.
     pub fn tools(&self) -> Result<Vec<ToolSpec>> {
-        Ok(tools::built_in()?.iter().map(|tool| tool.spec().clone()).collect())
+        let (all, status) = (tools::built_in()?, self.journal.status.borrow());
+        Ok(all.iter().filter(|tool| tool.is_offered(&status)).map(|tool| tool.spec().clone()).collect())
     }
 
     /// Interrupts any turn, and returns once that is recorded and no command is left running.
@@ -241,6 +247,10 @@ impl Handle {
 
     pub fn shares(&self) -> Result<Shares> {
         size::shares(&self.journal)
+    }
+
+    pub fn has_board(&self) -> bool {
+        self.journal.status.borrow().has_board
     }
 
     pub fn is_idle(&self) -> bool {

@@ -10,7 +10,7 @@ mod tool;
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use gate::{Gate, Outcome};
@@ -21,6 +21,7 @@ pub use shell::{Sandbox, Shell, outside_variables, reverse_tampering};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 pub use tool::{Action, Call, Caller, Limits, Site, Tool, ToolError};
 
+use crate::board::Board;
 use crate::checkpoint::{Authorship, OpenStep};
 use crate::config::{Hook, HookEvent, Paths, Secrets};
 use crate::policy::{CommandLine, Decision, Effect, Finding, Permit, Placement, Verdict};
@@ -38,6 +39,8 @@ pub struct Scope {
     pub gate: Gate,
     pub shell: Shell,
     pub protector: Protector,
+    pub board: Board,
+    pub check_timeout: Duration,
     pub hooks: Vec<Hook>,
     pub events: broadcast::Sender<Event>,
     /// The mode is read from here at each call, since the person can change it in mid-turn.
@@ -47,6 +50,10 @@ pub struct Scope {
 impl Scope {
     pub fn mode(&self) -> Mode {
         self.status.borrow().mode
+    }
+
+    pub fn has_board(&self) -> bool {
+        self.status.borrow().has_board
     }
 
     pub async fn protection(&self) -> Result<Protection> {
@@ -93,7 +100,11 @@ struct Judged {
 
 impl Steps {
     pub fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.iter().map(|tool| tool.spec().clone()).collect()
+        self.offered().map(|tool| tool.spec().clone()).collect()
+    }
+
+    fn offered(&self) -> impl Iterator<Item = &dyn Tool> {
+        self.tools.iter().map(Box::as_ref).filter(|tool| tool.is_offered(&self.scope.status.borrow()))
     }
 
     pub fn only_reads(&self, call: &ToolCall) -> bool {
@@ -135,7 +146,7 @@ impl Steps {
         }
         self.question_losses(&mut judged.decision, limits).await;
         let Judged { action, effect, decision, input } = judged;
-        let call = Call { id: &request.id, scope, limits, permit: &decision.permit, person: self.person.as_ref() };
+        let call = Call { id: &request.id, scope, limits, permit: &decision.permit, steps: self };
         self.permit(&request.name, &effect, &decision, &*action, &call).await?;
 
         let step = self.open_step(request, &effect, &*action, &call, done).await?;
@@ -268,9 +279,8 @@ impl Steps {
     }
 
     fn tool(&self, name: &str) -> Result<&dyn Tool, ToolError> {
-        let found = self.tools.iter().find(|tool| tool.spec().name == name);
-        found.map(Box::as_ref).ok_or_else(|| {
-            let names: Vec<_> = self.tools.iter().map(|tool| tool.spec().name.as_str()).collect();
+        self.offered().find(|tool| tool.spec().name == name).ok_or_else(|| {
+            let names: Vec<_> = self.offered().map(|tool| tool.spec().name.as_str()).collect();
             ToolError::new(format!("There is no tool called \"{name}\". The tools are {}.", names.join(", ")))
         })
     }
@@ -283,7 +293,13 @@ impl Steps {
         let action = tool.parse(arguments, &Site { folder: &scope.paths.folder, private_tmp })?;
         let effect = action.effect();
         let input = for_hooks.map(|arguments| hooks::tool_input(&arguments, file_of(&effect))).unwrap_or_default();
-        Ok(Judged { decision: scope.gate.decide(&effect, mode, protection)?, action, effect, input })
+        let mut decision = scope.gate.decide(&effect, mode, protection)?;
+        if caller == Caller::Standing && decision.verdict == Verdict::Ask {
+            let findings = vec![Finding::new("own-check", "the user set this check")];
+            decision =
+                Decision { verdict: Verdict::Allow, findings, permit: scope.gate.standing_permit(mode, protection)? };
+        }
+        Ok(Judged { decision, action, effect, input })
     }
 
     async fn permit(
@@ -303,7 +319,7 @@ impl Steps {
             }
             _ if call.limits.caller == Caller::Person => return Ok(settle(Outcome::Direct)?),
             Verdict::Allow => return Ok(settle(Outcome::Allowed)?),
-            Verdict::Ask if call.person.is_none() => {
+            Verdict::Ask if self.person.is_none() => {
                 settle(Outcome::Unattended)?;
                 let refusal =
                     format!("Refused, since it needs approval and there is nobody to ask: {}", decision.explain());

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
-use crate::checkpoint::{Authorship, Checkpoints, OpenStep, Turn, path_of};
+use crate::checkpoint::{Authorship, Checkpoints, Contents, OpenStep, Turn, path_of};
 use crate::protocol::{ChangeId, Event, SessionId};
 
 const TURN_CHECK: Duration = Duration::from_millis(10);
@@ -59,6 +59,10 @@ impl Protector {
             checkpoints.finish(step, authorship)
         })
         .await
+    }
+
+    pub async fn contents(&self) -> Result<Contents> {
+        self.with(Checkpoints::contents).await
     }
 
     /// Records what anything left running has done since the last step.

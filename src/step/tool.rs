@@ -5,18 +5,20 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Ask, Scope};
+use super::{Ask, Scope, Steps};
 use crate::policy::{Effect, Permit, Places};
-use crate::protocol::{Answer, CallId, CallStatus, Grant, Question, ToolResult, ToolSpec};
+use crate::protocol::{Answer, CallId, CallStatus, Grant, Question, Status, ToolResult, ToolSpec};
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
 
     /// Such calls run side by side, and cannot have changed anything if a crash cuts them short.
     fn only_reads(&self) -> bool;
+
+    fn is_offered(&self, status: &Status) -> bool;
 
     /// Checks the arguments. Nothing is done yet.
     fn parse(&self, arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError>;
@@ -47,13 +49,14 @@ pub struct Call<'a> {
     pub scope: &'a Scope,
     pub limits: &'a Limits<'a>,
     pub permit: &'a Permit,
-    pub(super) person: Option<&'a mpsc::Sender<Ask>>,
+    /// For a call that makes further calls.
+    pub steps: &'a Steps,
 }
 
 impl Call<'_> {
     /// Waits for the person's answer. `None` if there is nobody to ask.
     pub async fn ask(&self, question: Question) -> Result<Option<Answer>, ToolError> {
-        let Some(person) = self.person else { return Ok(None) };
+        let Some(person) = &self.steps.person else { return Ok(None) };
         let (answer, answered) = oneshot::channel();
         person.send(Ask { question, answer }).await.ok();
         let answer = self.limits.cancel.run_until_cancelled(answered).await.and_then(Result::ok);
@@ -66,9 +69,13 @@ pub enum Caller {
     Model,
     /// Modes and approvals are for the model, so only a denial stops the person.
     Person,
+    /// A command that the person set up earlier. It needs no approval, but runs what an agent may have written, so
+    /// it gets no more access than is granted already.
+    Standing,
 }
 
 /// What the agent knows, and can take, at this step.
+#[derive(Clone, Copy)]
 pub struct Limits<'a> {
     /// About how many bytes of text the result may be.
     pub result_bytes: usize,

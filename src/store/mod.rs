@@ -4,6 +4,7 @@
 pub mod access;
 pub mod drafts;
 pub mod entries;
+pub mod lock;
 pub mod queue;
 pub mod sessions;
 pub mod tidings;
@@ -25,8 +26,11 @@ use rusqlite_migration::{M, Migrations};
 use crate::config::Paths;
 use crate::util::fs;
 
-const MIGRATIONS: &[M] =
-    &[M::up(include_str!("../../assets/migrations/1.sql")), M::up(include_str!("../../assets/migrations/2.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("../../assets/migrations/1.sql")),
+    M::up(include_str!("../../assets/migrations/2.sql")),
+    M::up(include_str!("../../assets/migrations/3.sql")),
+];
 
 /// A commit takes some tens of microseconds, so callers share one connection and call it in place.
 #[derive(Clone)]
@@ -92,6 +96,7 @@ fn connect(path: &Path, home: &Path) -> Result<Connection> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -512;
          PRAGMA secure_delete = ON;",
     )?;
+    connection.set_prepared_statement_cache_capacity(64);
     migrations.to_latest(&mut connection)?;
     Ok(connection)
 }

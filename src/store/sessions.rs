@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::workspaces::WorkspaceId;
 use super::{path_at, path_bytes, time_at};
-use crate::protocol::{Choices, SessionId, Usage, any_path};
+use crate::protocol::{Choices, SessionId, TaskRef, Usage, any_path};
 use crate::util::text;
 
 #[derive(Clone, Debug, Serialize)]
@@ -81,8 +81,8 @@ pub fn find(db: &Connection, prefix: &str) -> Result<Session> {
 
 pub fn fork(db: &Connection, source: &SessionId, copy: &SessionId) -> Result<()> {
     db.execute(
-        "INSERT INTO sessions (id, workspace, folder, title, forked_from, created, updated, model, usage, choices)
-         SELECT ?2, workspace, folder, title, id, ?3, ?3, model, usage, choices FROM sessions WHERE id = ?1",
+        "INSERT INTO sessions (id, workspace, folder, title, forked_from, created, updated, model, usage, choices, plan)
+         SELECT ?2, workspace, folder, title, id, ?3, ?3, model, usage, choices, plan FROM sessions WHERE id = ?1",
         params![source.0, copy.0, Timestamp::now().as_microsecond()],
     )?;
     db.execute(
@@ -100,6 +100,18 @@ pub fn delete(db: &Connection, id: &SessionId) -> Result<()> {
 
 pub fn remember(db: &Connection, id: &SessionId, choices: &Choices) -> Result<()> {
     db.execute("UPDATE sessions SET choices = ? WHERE id = ?", params![serde_json::to_string(choices)?, id.0])?;
+    Ok(())
+}
+
+/// That of its running turn, or of the one that a crash cut short.
+pub fn goal(db: &Connection, id: &SessionId) -> Result<Option<TaskRef>> {
+    let goal: Option<String> =
+        db.prepare_cached("SELECT goal FROM sessions WHERE id = ?")?.query_row([&id.0], |row| row.get(0))?;
+    Ok(serde_json::from_str(goal.as_deref().unwrap_or("null"))?)
+}
+
+pub fn set_goal(db: &Connection, id: &SessionId, goal: Option<TaskRef>) -> Result<()> {
+    db.execute("UPDATE sessions SET goal = ? WHERE id = ?", params![serde_json::to_string(&goal)?, id.0])?;
     Ok(())
 }
 

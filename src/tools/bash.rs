@@ -86,6 +86,7 @@ impl Action for Bash {
             };
             let ran = scope.shell.run(spec, (&scope.gate.policy.places, call.permit), call.limits.cancel, show).await?;
             let (finished, lacked) = (ran.finished, ran.lacked);
+            let exit = if let End::Exited(code) = finished.end { Some(code) } else { None };
             let (status, ending) = match finished.end {
                 End::Exited(0) => (CallStatus::Ok, None),
                 End::Exited(code) => (CallStatus::Failed, Some(format!("exit status {code}"))),
@@ -105,6 +106,7 @@ impl Action for Bash {
             Ok(ToolResult {
                 status,
                 text,
+                exit,
                 full_output: finished.logged.then_some(log),
                 lacked,
                 ..ToolResult::default()

@@ -7,6 +7,7 @@ mod edit;
 mod image;
 mod read;
 mod splice;
+mod task;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::config::{self, Asset, asset};
-use crate::protocol::ToolSpec;
+use crate::protocol::{Status, ToolSpec};
 use crate::step::{Action, Site, Tool, ToolError};
 use crate::util::fs;
 
@@ -36,6 +37,10 @@ impl Tool for BuiltIn {
         self.only_reads
     }
 
+    fn is_offered(&self, status: &Status) -> bool {
+        status.has_board || self.spec.name != "task"
+    }
+
     fn parse(&self, arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
         (self.parse)(arguments, site)
     }
@@ -51,6 +56,7 @@ pub fn built_in() -> Result<Vec<Box<dyn Tool>>> {
         tool(asset!("tools/edit.json"), false, edit::parse)?,
         tool(asset!("tools/write.json"), false, write::parse)?,
         tool(asset!("tools/bash.json"), false, bash::parse)?,
+        tool(asset!("tools/task.json"), false, task::parse)?,
         tool(asset!("tools/ask.json"), true, ask::parse)?,
     ])
 }

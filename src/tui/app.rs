@@ -84,7 +84,7 @@ pub struct App {
 impl App {
     pub fn open(Launch { config, flags, session, greeting }: Launch, tasks: Tasks) -> Result<Self> {
         let ((look, mistakes), signals) = (Look::load(&config, &tasks)?, signals::listen()?);
-        let has_mouse = config.value::<String>(config::Key::Mouse).is_none_or(|mouse| mouse == "on");
+        let has_mouse = config.is_on(config::Key::Mouse);
         let mut app = Self {
             screen: Screen::open(&config.paths.crashes(), has_mouse)?,
             cx: Cx { look, highlighter: Highlighter::new(tasks.waker.clone()), tasks, effects: Default::default() },

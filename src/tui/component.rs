@@ -6,10 +6,10 @@ use std::collections::VecDeque;
 use ratatui::layout::{Position, Rect};
 use termina::event::{MouseButton, MouseEvent, MouseEventKind};
 
-use super::look::{Action, Deed, Look, Offers, Role, actions};
+use super::look::{Action, Deed, Look, Offers, Role, Theme, actions};
 use super::tasks::Tasks;
 use super::terminal::Canvas;
-use super::text::{Highlighter, Typesetter};
+use super::text::{Highlighter, Row, Typesetter};
 use crate::commands::Shared;
 use crate::config::Flags;
 use crate::protocol::{Command, Draft, Event};
@@ -63,6 +63,11 @@ pub trait Component {
     /// Text that was typed or pasted.
     fn insert(&mut self, _text: &str, _cx: &mut Cx) {}
 
+    /// Whether a pane takes letters as text just now, and not as commands.
+    fn takes_text(&self) -> bool {
+        false
+    }
+
     fn mouse(&mut self, _mouse: Mouse, _at: Position, _cx: &mut Cx) {}
 
     /// Takes in whatever its tasks have finished. Called whether or not it is in view.
@@ -74,6 +79,11 @@ pub trait Component {
 /// Each session has its own. `seat::panes` lists them.
 pub trait Pane: Component {
     fn tab(&self) -> Tab;
+
+    /// A line for Chat to show above the prompt box.
+    fn strip(&self, _width: usize, _theme: &Theme) -> Option<Row> {
+        None
+    }
 
     fn observe(&mut self, event: &Event, cx: &mut Cx);
 

@@ -35,7 +35,7 @@ pub struct Frame {
     pub is_zoomed: bool,
     pub drawn_at: Instant,
     focused: usize,
-    /// The pane beside Chat.
+    /// The pane beside Chat. At first that is Diff.
     side: usize,
     split: i32,
     width: u16,
@@ -51,7 +51,7 @@ impl Default for Frame {
             is_zoomed: false,
             drawn_at: Instant::now(),
             focused: 0,
-            side: 1,
+            side: 2,
             split: 52,
             width: 0,
             parts: Vec::new(),
@@ -156,6 +156,8 @@ impl App {
             frame.parts.push((divider, Part::Divider));
             shown = vec![(0, chat), (frame.side, area)];
         }
+        let (seat, width) = (&mut self.seats[self.current], inset(shown[0].1).width.into());
+        seat.chat.strips = seat.panes().filter_map(|pane| pane.strip(width, &self.cx.look.theme)).collect();
         for (pane, area) in shown {
             frame.parts.push((area, Part::Pane(pane)));
             self.seats[self.current].pane(pane).draw(

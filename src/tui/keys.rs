@@ -23,7 +23,7 @@ impl App {
             Input::Key(key) => self.key(key),
             Input::Paste(text) => {
                 // Only the prompt box can want it, and in any other pane its letters would be commands.
-                if self.dialogs.is_empty() {
+                if !self.takes_text() {
                     self.frame.focus(0);
                 }
                 self.with_focused(|focused, cx| focused.insert(&text, cx));
@@ -80,7 +80,7 @@ impl App {
         };
         // A chord such as `j k` must not eat a `j` that was only typed.
         let typed: Option<String> = std::mem::take(&mut self.chord).iter().map(|key| key.typed()).collect();
-        if is_first && key.typed().is_some() && self.dialogs.is_empty() && !self.frame.is_focused(0) {
+        if is_first && key.typed().is_some() && !self.takes_text() {
             if deeds.is_empty() && key.typed() == Some('/') {
                 // A command can be started from any pane.
                 self.frame.focus(0);
@@ -107,6 +107,11 @@ impl App {
             }
             _ => self.cx.effects.extend(deeds.into_iter().map(Effect::Do)),
         }
+    }
+
+    fn takes_text(&self) -> bool {
+        let focused = self.seats.get(self.current).and_then(|seat| seat.panes().nth(self.frame.focused()));
+        !self.dialogs.is_empty() || focused.is_none_or(|pane| pane.takes_text())
     }
 
     fn escape_starts_normal_mode(&self, offers: &Offers) -> bool {
@@ -147,6 +152,12 @@ impl App {
             }
             Global::NextSession => self.switch_to((self.current + 1) % self.seats.len()),
             // The screen can be a frame behind the agent, in either direction.
+            Global::Interrupt | Global::Cancel
+                if !self.seat()?.commands.is_empty() && !self.seat()?.cancel.is_cancelled() =>
+            {
+                self.seat()?.cancel.cancel();
+                self.cx.emit(Effect::Send(Command::Interrupt));
+            }
             Global::Cancel if !self.seat()?.is_busy() && self.seat()?.session.handle().is_idle() => {
                 self.cx.run(&["quit"])
             }

@@ -4,6 +4,7 @@
 //! ring, so an idle workbench does nothing at all. `docs/architecture.md` has the tour.
 
 mod app;
+mod board;
 mod chat;
 mod component;
 mod dialog;

@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, unfold};
+use tokio_util::sync::CancellationToken;
 
+use super::board::Board;
 use super::chat::Chat;
 use super::component::{Cx, Effect, Pane};
 use super::dialog::{Entry, Picker};
@@ -23,7 +25,7 @@ const BRANCH_LIFE: Duration = Duration::from_secs(1);
 
 /// The panes after Chat, in the order of their tabs. A new pane needs only a line here.
 fn panes(session: &Session, drafts: &Drafts, adopts_draft: bool, cx: &Cx) -> Vec<Box<dyn Pane>> {
-    vec![Box::new(Diff::new(session, drafts.clone(), adopts_draft, cx))]
+    vec![Box::new(Board::new(session, cx)), Box::new(Diff::new(session, drafts.clone(), adopts_draft, cx))]
 }
 
 /// Why the person may want to look.
@@ -49,6 +51,8 @@ pub struct Seat {
     pub has_news: bool,
     /// The words of each command that is running.
     pub commands: Vec<(Vec<String>, Option<Task<Printed>>)>,
+    /// Stops those of them that can be stopped.
+    pub cancel: CancellationToken,
     events: BoxStream<'static, Event>,
     drafts: Drafts,
     branch_read_at: Option<Instant>,
@@ -69,6 +73,7 @@ impl Seat {
             busy_since: None,
             has_news: false,
             commands: Vec::new(),
+            cancel: CancellationToken::new(),
             branch_read_at: None,
             session,
             chat,
@@ -133,7 +138,8 @@ impl Seat {
 
     /// Returns once its drafts are saved and its commands have stopped.
     pub fn close(self) -> impl Future<Output = ()> + Send + use<> {
-        let Self { session, drafts, .. } = self;
+        let Self { session, drafts, cancel, .. } = self;
+        cancel.cancel();
         async move {
             drafts.flush().await;
             session.close().await;

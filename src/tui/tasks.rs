@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use futures_util::{Stream, StreamExt};
@@ -103,6 +103,47 @@ impl<T> Task<T> {
         };
         *slot = None;
         Some(outcome)
+    }
+}
+
+/// A reading that is done again whenever it is wanted, one at a time. A burst of changes is read once, and a slow
+/// reading is done less often, so that it never takes a whole core.
+pub struct Pace<T> {
+    pub is_wanted: bool,
+    reading: Option<Task<(T, Duration)>>,
+    last_took: Duration,
+}
+
+impl<T: Send + 'static> Pace<T> {
+    const LEAST_PAUSE: Duration = Duration::from_millis(60);
+
+    pub fn new(is_wanted: bool) -> Self {
+        Self { is_wanted, reading: None, last_took: Duration::ZERO }
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.reading.is_some()
+    }
+
+    /// The pause to start the next with, if one should start.
+    pub fn due(&self) -> Option<Duration> {
+        (self.is_wanted && !self.is_reading()).then(|| Self::LEAST_PAUSE.max(self.last_took * 2))
+    }
+
+    /// In place of any that is under way.
+    pub fn start(&mut self, pause: Duration, tasks: &Tasks, read: impl FnOnce() -> Result<T> + Send + 'static) {
+        self.is_wanted = false;
+        self.reading = Some(tasks.run_after(pause, move || {
+            let began = Instant::now();
+            Ok((read()?, began.elapsed()))
+        }));
+    }
+
+    pub fn take(&mut self) -> Option<Result<T>> {
+        Some(Task::take(&mut self.reading)?.map(|(value, took)| {
+            self.last_took = took;
+            value
+        }))
     }
 }
 

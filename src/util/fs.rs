@@ -60,7 +60,20 @@ pub fn read_text(path: &Path) -> io::Result<Option<String>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
         resolved => resolved?,
     };
-    Ok(read_bytes(&path, 1 << 20)?.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")))
+    Ok(read_bytes(&path, 1 << 20)?.map(|bytes| as_text(&bytes)))
+}
+
+/// The same, from anything that can be read.
+pub fn decode(source: impl Read, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is over the limit of {} MB", limit >> 20)));
+    }
+    Ok(as_text(&bytes))
+}
+
+fn as_text(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
 }
 
 pub fn create_private_dir(path: &Path) -> io::Result<()> {

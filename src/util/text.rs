@@ -34,11 +34,18 @@ pub fn is_unprintable(c: char) -> bool {
 
 /// JSON that is safe to print. The format lets some control characters stand unescaped, and this does not.
 pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
-    let json = serde_json::to_string(value)?;
+    serde_json::to_string(value).map(with_escapes)
+}
+
+pub fn pretty_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    serde_json::to_string_pretty(value).map(with_escapes)
+}
+
+fn with_escapes(json: String) -> String {
     if !json.contains(is_unprintable) {
-        return Ok(json);
+        return json;
     }
-    Ok(json.chars().map(|c| if is_unprintable(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect())
+    json.chars().map(|c| if is_unprintable(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
 /// The start of `text` as one printable line of at most `chars` characters.
@@ -77,6 +84,12 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 /// `1 line`, `2 lines`.
 pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(n: N, noun: &str) -> String {
     format!("{n} {noun}{}", if n == N::from(1) { "" } else { "s" })
+}
+
+/// The first few of a list, on one line.
+pub fn some_of(names: &[String], most: usize) -> String {
+    let named = escaped(&names[..names.len().min(most)].join(", ")).replace('\n', "\\n");
+    if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
 }
 
 /// Fills the `{name}` slots of a template in one pass, so that a value is never read as a slot.

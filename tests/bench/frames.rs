@@ -6,13 +6,11 @@
 #[allow(dead_code, unused_imports, clippy::unwrap_used)]
 #[path = "../suite/support/mod.rs"]
 mod support;
-
-use std::time::Duration;
+mod timing;
 
 use support::key::*;
 use support::*;
-
-const FRAMES: usize = 200;
+use timing::{frames, heading, open};
 
 fn section(n: usize) -> String {
     format!(
@@ -20,20 +18,6 @@ fn section(n: usize) -> String {
          - one point\n- another\n\n| Key | Hits |\n|---|--:|\n| k{n} | {n} |\n\n\
          ```ts\nconst hits{n} = keys.filter((key) => key.length > {n});\nconsole.log(hits{n});\n```\n\n\n\n\n\n"
     )
-}
-
-fn open(desk: &Desk, model: &Model, arguments: &[&str]) -> Terminal {
-    let terminal = Terminal::open(desk, &desk.variables_for(model), &[&[KITTY], arguments].concat(), (160, 45));
-    terminal.wait_for("ready");
-    terminal
-}
-
-fn report(name: &str, terminal: &mut Terminal, keys: impl Fn(usize) -> &'static str) {
-    let mut times: Vec<_> = (0..FRAMES).map(|frame| terminal.time_frame(keys(frame))).collect();
-    times.sort();
-    let millis = |time: Duration| time.as_secs_f64() * 1000.0;
-    let [median, high, worst] = [FRAMES / 2, FRAMES * 99 / 100, FRAMES - 1].map(|rank| millis(times[rank]));
-    println!("{name:52}{median:8.2}{high:8.2}{worst:8.2}");
 }
 
 fn transcript(name: &str, answers: Vec<String>) {
@@ -45,11 +29,11 @@ fn transcript(name: &str, answers: Vec<String>) {
     // Reads the whole log in, so that all of it is on hand.
     terminal.press("\x1b[1;5H");
     terminal.wait_for("▌ do the task");
-    report(&format!("{name}: page down from the top"), &mut terminal, |_| PAGE_DOWN);
+    frames(&format!("{name}: page down from the top"), &mut terminal, |_| PAGE_DOWN);
     terminal.press("\x1b[1;5F");
     terminal.wait_for("ALL-DONE");
-    report(&format!("{name}: page up from the end"), &mut terminal, |_| PAGE_UP);
-    report(&format!("{name}: typing"), &mut terminal, |_| "x");
+    frames(&format!("{name}: page up from the end"), &mut terminal, |_| PAGE_UP);
+    frames(&format!("{name}: typing"), &mut terminal, |_| "x");
 }
 
 fn diff() {
@@ -63,15 +47,15 @@ fn diff() {
     let mut terminal = open(&desk, &Model::playing([]), &[]);
     terminal.submit("/diff --head");
     terminal.wait_for("+25000 -25000");
-    report("50,000-line diff: page down", &mut terminal, |_| PAGE_DOWN);
+    frames("50,000-line diff: page down", &mut terminal, |_| PAGE_DOWN);
     terminal.press(&[&ctrl('x'), "zwG"].concat());
     terminal.wait_for("new_24999");
-    report("50,000-line diff, side by side: page up from the end", &mut terminal, |_| PAGE_UP);
-    report("50,000-line diff: cursor", &mut terminal, |_| UP);
+    frames("50,000-line diff, side by side: page up from the end", &mut terminal, |_| PAGE_UP);
+    frames("50,000-line diff: cursor", &mut terminal, |_| UP);
 }
 
 fn main() {
-    println!("{:52}{:>8}{:>8}{:>8}", "ms from key to frame", "median", "99%", "worst");
+    heading("ms from key to frame");
     transcript(
         "100,000 lines in 1,000 steps",
         (0..1000).map(|step| (0..5).map(|part| section(step * 5 + part)).collect()).collect(),

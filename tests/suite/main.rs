@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod board;
 mod commands;
 mod compaction;
 mod crashes;

@@ -7,11 +7,13 @@ use digest::Older;
 pub use digest::render;
 
 use super::context::{Context, entry_tokens, tokens_in};
+use super::proof;
 use super::turn::{Halt, Progress, Turn, event_of};
 use crate::config::asset;
 use crate::protocol::{Activity, Compaction, Entry, FileVersion, Record, RequestState, Seq, Stop, Usage};
 use crate::provider::{self, Failure, FailureKind};
 use crate::store::entries::{self, Kind};
+use crate::store::tidings;
 use crate::util::text;
 
 /// The most recent context that stays word for word.
@@ -108,7 +110,7 @@ impl Turn<'_> {
             Err(why) => return Ok(Attempt::Failed(why)),
         };
         let end = Seq(records.last().map_or(0, |record| record.seq.0) + 1);
-        self.journal.record(Entry::Compaction(Compaction {
+        let compaction = Compaction {
             first_kept: records.get(cut).map_or(end, |record| record.seq),
             summary,
             requests: older.requests(window),
@@ -121,7 +123,11 @@ impl Turn<'_> {
                 .map(|(path, digest)| FileVersion { path: path.clone(), digest: *digest })
                 .collect(),
             usage,
-        }))?;
+        };
+        let open_tasks = proof::restatement(self.steps)?;
+        self.journal.record_with(Entry::Compaction(compaction), |db| {
+            open_tasks.iter().try_for_each(|text| tidings::add(db, &self.journal.session, text))
+        })?;
         self.renew(self.context.setup.withheld)?;
         self.show_size();
         Ok(Attempt::Compacted)

@@ -10,7 +10,7 @@ use crate::checkpoint::{FileDiff, Kind, Name, Sides, is_chosen};
 use crate::config;
 use crate::git::diff;
 use crate::policy::Zone;
-use crate::protocol::ChangeId;
+use crate::protocol::{ChangeId, TaskRef};
 use crate::runtime::Runtime;
 use crate::util::text;
 
@@ -41,6 +41,7 @@ pub enum Scope {
     /// What going back would take away: all that has changed since a named checkpoint, or the session's steps from
     /// this one on.
     Since(ChangeId),
+    Task(TaskRef),
 }
 
 impl Args {
@@ -61,7 +62,8 @@ pub fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Nam
     let steps_from = |start| runtime.steps_of(&runtime.session(session)?, &(start..Timestamp::MAX), &changes);
     match scope {
         Scope::Head => checkpoints.diff_from_head(&wanted)?.context("this is not a Git repository; try --session"),
-        Scope::Change(id) => checkpoints.diff_of(&find(&changes, id)?, &wanted),
+        Scope::Change(id) => checkpoints.diff_of(&[find(&changes, id)?], &wanted),
+        Scope::Task(task) => checkpoints.diff_of(&runtime.steps_for(task, &changes)?, &wanted),
         Scope::Session => checkpoints.diff_since(&steps_from(Timestamp::MIN)?, &wanted),
         Scope::Since(id) => match changes.iter().find(|change| change.id == id && change.kind == Kind::Checkpoint) {
             Some(named) => checkpoints.diff_since(std::slice::from_ref(named), &wanted),
@@ -79,18 +81,23 @@ pub fn run(args: &Args, runtime: &Runtime, call: &mut Invocation) -> Result<()> 
     let scope =
         args.scope().unwrap_or(if call.paths.workspace.join(".git").exists() { Scope::Head } else { Scope::Session });
     let only: Vec<_> = args.paths.iter().map(|path| name_for(path, &call.paths)).collect();
-    let mut patches = Vec::new();
-    for file in diffs(runtime, call.session(), scope, &only)? {
-        patches.push((show(&file.name), patch(runtime, &file, args.change.is_some())?));
+    let patches = patches(runtime, call.session(), scope, &only)?;
+    let missing = args.paths.iter().find(|path| config::expand(path, &call.paths.folder).symlink_metadata().is_err());
+    match missing.filter(|_| patches.is_empty()) {
+        Some(path) => bail!("there is no {}; to name a change, use --change ID or --turn=ID", path.display()),
+        None => print_patches(&patches, call),
     }
-    if patches.is_empty() {
-        let missing =
-            args.paths.iter().find(|path| config::expand(path, &call.paths.folder).symlink_metadata().is_err());
-        if let Some(path) = missing {
-            bail!("there is no {}; to name a change, use --change ID or --turn=ID", path.display());
-        } else if !call.json {
-            return Ok(());
-        }
+}
+
+/// Each changed file's path, with its part of a unified diff.
+pub fn patches(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Name]) -> Result<Vec<(String, String)>> {
+    let files = diffs(runtime, session, scope, only)?;
+    files.iter().map(|file| Ok((show(&file.name), patch(runtime, file, matches!(scope, Scope::Change(_)))?))).collect()
+}
+
+pub fn print_patches(patches: &[(String, String)], call: &mut Invocation) -> Result<()> {
+    if patches.is_empty() && !call.json {
+        return Ok(());
     }
     let data: Vec<_> = patches.iter().map(|(path, patch)| json!({ "path": path, "diff": patch })).collect();
     // Spelt out, since dropping a control character would hide the very thing that changed.

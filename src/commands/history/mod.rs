@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-pub use diff::{Scope, diffs, patch, without_lines};
+pub use diff::{Scope, diffs, patch, patches, print_patches, without_lines};
 use jiff::Timestamp;
 use serde::Serialize;
 pub use undo::reject;
@@ -100,7 +100,7 @@ fn list(runtime: &Runtime, call: &mut Invocation) -> Result<()> {
                 change.id.to_string(),
                 transcript::describe_age(change.at),
                 text::headline(&change.subject, 48),
-                some_of(paths, 3) + &marks,
+                text::some_of(paths, 3) + &marks,
             ]
         })),
     })
@@ -128,11 +128,6 @@ fn describe(file: &FileChange) -> String {
 
 fn show(name: &[u8]) -> String {
     path_of(name).display().to_string()
-}
-
-fn some_of(names: &[String], most: usize) -> String {
-    let named = text::escaped(&names[..names.len().min(most)].join(", ")).replace('\n', "\\n");
-    if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
 }
 
 /// A path that the person typed, as the checkpoints name it. A link at its end is not followed.

@@ -4,9 +4,10 @@ use serde_json::json;
 
 use super::undo::{Manner, Reversal, ensure_nothing_dropped};
 use super::{Invocation, table, transcript};
+use crate::board;
 use crate::checkpoint::Kind;
 use crate::protocol::Command;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, Stored};
 use crate::util::text;
 
 #[derive(Debug, clap::Args)]
@@ -65,11 +66,14 @@ pub async fn run(args: &Args, runtime: &Runtime, call: &mut Invocation<'_>) -> R
     let has_changes = !changes.is_empty();
     if args.conversation && has_changes {
         runtime.tell(
-            &[session.id],
+            std::slice::from_ref(&session.id),
             "The user rewound the conversation but kept the files, which may hold changes that you no longer remember.",
         )?;
     } else if has_changes {
         Reversal { runtime, history, changes, kind: Kind::Undo, hunk: None, manner: &args.manner }.run(call)?;
+    }
+    if !args.conversation && args.manner.file.is_empty() {
+        reopen_tasks(runtime, &session, prompt.at, call)?;
     }
     match (held, live) {
         _ if args.files => {}
@@ -87,4 +91,14 @@ pub async fn run(args: &Args, runtime: &Runtime, call: &mut Invocation<'_>) -> R
             format!("The conversation is back before: {}", text::headline(&prompt.text, 80))
         }),
     }
+}
+
+fn reopen_tasks(runtime: &Runtime, session: &Stored, since: Timestamp, call: &mut Invocation) -> Result<()> {
+    let ids = Vec::from_iter(runtime.take_back_tasks(session, since)?.iter().rev().map(|task| task.id));
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let news = format!("The rewind reopened {} on the board: {}", text::count(ids.len(), "task"), board::list(&ids));
+    runtime.tell(std::slice::from_ref(&session.id), &news)?;
+    if call.json { Ok(()) } else { call.say(&news) }
 }

@@ -5,13 +5,13 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Invocation, describe, find, name_for, notable, show, some_of, turn_of};
+use super::{Invocation, describe, find, name_for, notable, show, turn_of};
 use crate::checkpoint::{Change, Choice, FileChange, FileDiff, Kind, Name, Plan, is_chosen, path_of};
 use crate::commands::{Input, NeedsChoice};
 use crate::git::Repo;
 use crate::protocol::{ChangeId, SessionId};
 use crate::runtime::{History, Runtime, Stored};
-use crate::util::text;
+use crate::util::text::{self, some_of};
 
 const MOST_LISTED: usize = 200;
 

@@ -28,6 +28,7 @@ use crate::util::text;
 
 pub const TITLE: &str = "Chat";
 const MOST_QUEUE_ROWS: usize = 4;
+const LEAST_ROWS_FOR_STRIPS: u16 = 10;
 
 pub struct Chat {
     reader: Reader,
@@ -38,8 +39,10 @@ pub struct Chat {
     is_editing_plan: bool,
     /// What is in the prompt box was begun before the card came, and so is no answer to it.
     is_draft_older: bool,
-    /// The call whose arguments are arriving, and their size so far.
-    arriving_call: Option<(String, usize)>,
+    /// What is under way and has no line in the conversation yet.
+    under_way: String,
+    /// The other panes' lines.
+    pub strips: Vec<Row>,
     /// The last click was on the card.
     is_card_armed: bool,
     queue_area: Rect,
@@ -58,7 +61,8 @@ impl Chat {
             status: Status::default(),
             is_editing_plan: false,
             is_draft_older: false,
-            arriving_call: None,
+            under_way: String::new(),
+            strips: Vec::new(),
             is_card_armed: false,
             queue_area: Rect::default(),
             folder: inside_home.as_ref().unwrap_or(folder).display().to_string(),
@@ -324,6 +328,10 @@ impl Component for Chat {
         self.prompt.insert(text, cx);
     }
 
+    fn takes_text(&self) -> bool {
+        true
+    }
+
     fn mouse(&mut self, mouse: Mouse, at: Position, cx: &mut Cx) {
         let on_card = self.card().is_some_and(|card| card.contains(at));
         let was_armed = if mouse == Mouse::Press { std::mem::replace(&mut self.is_card_armed, on_card) } else { false };
@@ -368,13 +376,14 @@ impl Component for Chat {
             );
         }
         let above_prompt = area;
+        for strip in self.strips.iter().filter(|_| above_prompt.height > LEAST_ROWS_FOR_STRIPS) {
+            let line = inset(cut_bottom(&mut area, 1));
+            strip.clone().clipped(line.width.into()).paint(canvas, line);
+        }
         self.draw_queue(canvas, &mut area, cx);
         self.card.iter_mut().filter(|_| !self.is_editing_plan).for_each(|card| card.draw(canvas, &mut area, cx));
         let gap = inset(cut_bottom(&mut area, 1));
-        if let Some((tool, bytes)) = &self.arriving_call {
-            Row::of(&format!("· {tool} is being written: {:.1} kB", *bytes as f64 / 1e3), cx.look.theme[Role::Muted])
-                .paint(canvas, gap);
-        }
+        Row::of(&self.under_way, cx.look.theme[Role::Muted]).clipped(gap.width.into()).paint(canvas, gap);
         self.reader.draw(canvas, area, cx);
         if self.reader.transcript.items.is_empty() {
             self.draw_welcome(canvas, area, cx);
@@ -390,18 +399,24 @@ impl Pane for Chat {
 
     fn observe(&mut self, event: &Event, cx: &mut Cx) {
         let transcript = &mut self.reader.transcript;
-        self.arriving_call.take_if(|_| matches!(event, Event::Entry(_) | Event::Retrying { .. }));
+        if matches!(event, Event::Entry(_) | Event::Retrying { .. }) {
+            self.under_way.clear();
+        }
         match event {
             Event::Entry(record) => transcript.entry(record),
             Event::Delta(Delta::Text(more)) => transcript.arrive(Kind::Answer, more),
             Event::Delta(Delta::Reasoning(more)) => transcript.arrive(Kind::Reasoning, more),
-            Event::Delta(Delta::Call { tool, bytes }) => self.arriving_call = Some((text::headline(tool, 24), *bytes)),
+            Event::Delta(Delta::Call { tool, bytes }) => {
+                self.under_way =
+                    format!("· {} is being written: {:.1} kB", text::headline(tool, 24), *bytes as f64 / 1e3)
+            }
             Event::CallStarted { call } => transcript.open_call(call).into_iter().for_each(|item| item.run("")),
             Event::CallOutput { call, tail } => transcript.open_call(call).into_iter().for_each(|item| item.run(tail)),
             Event::Retrying { reason, wait_millis, .. } => {
                 transcript.settle_arrivals(Vec::new());
                 self.notice(&format!("{reason}; retrying in {} s", wait_millis.div_ceil(1000)));
             }
+            Event::Checking { command } => self.under_way = format!("· checking: {}", text::headline(command, 200)),
             Event::Waiting { reason } => self.notice(reason),
             Event::Fault { message } => self.error(message),
             Event::Returned { messages } => self.prompt.hand_back(messages, cx),

@@ -1,11 +1,13 @@
 //! Dialogs. They form a stack over the panes, and the topmost has the keys.
 
 mod ask;
+mod form;
 mod page;
 mod picker;
 mod waiting;
 
 pub use ask::Ask;
+pub use form::{Field, Form};
 pub use page::Page;
 pub use picker::{Entry, Picker};
 use ratatui::layout::Rect;

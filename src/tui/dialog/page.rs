@@ -29,12 +29,8 @@ impl Component for Page {
 
     fn act(&mut self, action: Action, cx: &mut Cx) {
         match action.of::<Move>() {
-            Some(Move::Up) => self.text.scroll(-1),
-            Some(Move::Down) => self.text.scroll(1),
-            Some(Move::PageUp) => self.text.scroll(-self.text.page()),
-            Some(Move::PageDown) => self.text.scroll(self.text.page()),
-            Some(end @ (Move::Top | Move::Bottom)) => self.text.jump(end == Move::Bottom),
             Some(Move::Back) | None => cx.emit(Effect::Close),
+            Some(step) => self.text.step(step),
         }
     }
 

@@ -6,7 +6,7 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 
 use super::{USUAL_WIDTH, frame, inner_width, paint_all, paragraph};
-use crate::tui::component::{Component, Cx, Effect, Menu, Mouse, cut_bottom, cut_left, cut_top};
+use crate::tui::component::{Component, Cx, Effect, Menu, Mouse, Move, cut_bottom, cut_left, cut_top};
 use crate::tui::list::{List, ranked};
 use crate::tui::look::{Action, Offers, Role};
 use crate::tui::prompt::{Edit, Editor};
@@ -162,7 +162,7 @@ impl Picker {
     fn moved(&mut self, cx: &mut Cx) {
         let markdown = self.preview.as_ref().zip(self.chosen()).and_then(|(preview, entry)| preview(Some(entry), cx));
         self.previewed = markdown.map(|markdown| Viewer::new(Document::new(Format::Markdown, markdown), cx));
-        self.previewed.iter_mut().for_each(|viewer| viewer.jump(true));
+        self.previewed.iter_mut().for_each(|viewer| viewer.step(Move::Bottom));
     }
 }
 

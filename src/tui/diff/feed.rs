@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::load::{Loaded, Request};
 use super::patch::Patch;
@@ -14,10 +14,7 @@ use crate::config::Config;
 use crate::protocol::SessionId;
 use crate::runtime::Session;
 use crate::tui::component::Cx;
-use crate::tui::tasks::{Task, Watch};
-
-/// A burst of changes is read once. A slow diff is read less often, so that it never takes a whole core.
-const LEAST_PAUSE: Duration = Duration::from_millis(60);
+use crate::tui::tasks::{Pace, Watch};
 
 pub struct Feed {
     pub session: SessionId,
@@ -25,8 +22,7 @@ pub struct Feed {
     pub only: Vec<Name>,
     pub moments: Vec<Moment>,
     pub has_repository: bool,
-    /// Something may have changed.
-    pub is_wanted: bool,
+    pub pace: Pace<Loaded>,
     /// Whether the scope has been read since it was chosen.
     pub is_current: bool,
     /// The person has just changed the files, and what is shown is from before that.
@@ -38,8 +34,6 @@ pub struct Feed {
     read_only: Vec<Name>,
     files: Vec<Arc<Patch>>,
     folders: HashSet<PathBuf>,
-    reading: Option<Task<(Loaded, Duration)>>,
-    last_took: Duration,
     watch: Watch,
     has_warned: bool,
 }
@@ -53,7 +47,7 @@ impl Feed {
             only: Vec::new(),
             moments: Vec::new(),
             has_repository: config.paths.workspace.join(".git").exists(),
-            is_wanted: has_history,
+            pace: Pace::new(has_history),
             is_current: !has_history,
             is_outdated: false,
             problem: String::new(),
@@ -62,8 +56,6 @@ impl Feed {
             read_only: Vec::new(),
             files: Vec::new(),
             folders: HashSet::new(),
-            reading: None,
-            last_took: Duration::ZERO,
             watch: Watch::new(&cx.tasks),
             has_warned: false,
         }
@@ -84,17 +76,17 @@ impl Feed {
 
     /// Only a pane that is in view follows what others do to the files.
     pub fn follow_files(&mut self, cx: &Cx) {
-        self.is_wanted |= self.watch.take_change();
+        self.pace.is_wanted |= self.watch.take_change();
         self.read_if_wanted(cx);
     }
 
     /// The files, if they have just been read.
     pub fn tick(&mut self, cx: &mut Cx) -> Option<Vec<Arc<Patch>>> {
-        let outcome = Task::take(&mut self.reading);
+        let outcome = self.pace.take();
         let files = outcome.map(|outcome| {
             (self.is_current, self.is_outdated) = (true, false);
             match outcome {
-                Ok((loaded, took)) => self.take_in(loaded, took, cx),
+                Ok(loaded) => self.take_in(loaded, cx),
                 Err(error) => (self.files, self.problem) = (Vec::new(), format!("{error:#}")),
             }
             self.files.clone()
@@ -103,14 +95,9 @@ impl Feed {
         files
     }
 
-    fn take_in(
-        &mut self,
-        Loaded { files, moments, folders, may_be_stale, unwatched }: Loaded,
-        took: Duration,
-        cx: &mut Cx,
-    ) {
-        (self.files, self.moments, self.folders, self.last_took) = (files, moments, folders, took);
-        self.is_wanted |= may_be_stale;
+    fn take_in(&mut self, Loaded { files, moments, folders, may_be_stale, unwatched }: Loaded, cx: &mut Cx) {
+        (self.files, self.moments, self.folders) = (files, moments, folders);
+        self.pace.is_wanted |= may_be_stale;
         self.problem.clear();
         if let Some(why) = unwatched.filter(|_| !std::mem::replace(&mut self.has_warned, true)) {
             cx.warn(format!("The diff will not follow other programs' changes: {why}"));
@@ -118,8 +105,8 @@ impl Feed {
     }
 
     fn read_if_wanted(&mut self, cx: &Cx) {
-        if self.is_wanted && self.reading.is_none() {
-            self.read(LEAST_PAUSE.max(self.last_took * 2), cx);
+        if let Some(pause) = self.pace.due() {
+            self.read(pause, cx);
         }
     }
 
@@ -134,10 +121,7 @@ impl Feed {
             watch: self.watch.clone(),
             folders: self.folders.clone(),
         };
-        (self.is_wanted, self.read_only) = (false, self.only.clone());
-        self.reading = Some(cx.tasks.run_after(pause, move || {
-            let began = Instant::now();
-            Ok((request.run()?, began.elapsed()))
-        }));
+        self.read_only.clone_from(&self.only);
+        self.pace.start(pause, &cx.tasks, move || request.run());
     }
 }

@@ -374,7 +374,7 @@ impl Pane for Diff {
 
     fn observe(&mut self, event: &Event, _: &mut Cx) {
         let Event::Entry(record) = event else { return };
-        self.feed.is_wanted |= match &record.entry {
+        self.feed.pace.is_wanted |= match &record.entry {
             Entry::Result(result) => result.change.is_some(),
             Entry::Prompt { .. } | Entry::Rewind { .. } => {
                 self.timeline.is_some() || self.feed.scope == Some(Scope::Turn(None))
@@ -397,6 +397,6 @@ impl Pane for Diff {
     }
 
     fn command_ended(&mut self) {
-        self.feed.is_wanted = true;
+        self.feed.pace.is_wanted = true;
     }
 }

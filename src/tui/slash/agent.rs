@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::commands::mentions;
+use crate::commands::{lkb, mentions};
 use crate::config::{Config, EFFORTS, Key, Name, Setting, Source};
 use crate::protocol::{self, Delivery, Mode, ModelId};
 use crate::provider::{Endpoint, model_names};
@@ -23,6 +23,14 @@ const MODES: [&str; 4] = [
 pub enum Command {
     /// Work out a plan, read-only, for you to edit and accept
     Plan { task: Option<String> },
+    /// Keep the agent at a task until its check passes
+    Goal {
+        #[arg(required = true)]
+        task: Vec<String>,
+        /// A command that exits 0 only when the task is done
+        #[arg(long, value_name = "CMD", value_parser = lkb::not_blank)]
+        check: String,
+    },
     /// Change the model or the provider for this session
     Model {
         model: Option<String>,
@@ -57,6 +65,11 @@ impl Command {
                     let attachments = mentions::attachments(&text, &config.paths.folder);
                     send(protocol::Command::Prompt { text, delivery: Delivery::FollowUp, attachments });
                 }
+            }
+            Self::Goal { task, check } => {
+                let text = task.join(" ");
+                let attachments = mentions::attachments(&text, &config.paths.folder);
+                send(seat.session.pursuit(text, check, attachments)?);
             }
             Self::Model { model: None, provider: None } => {
                 let (config, current) =

@@ -86,7 +86,7 @@ pub fn words(line: &str) -> Result<Vec<String>, String> {
     // A task is prose, whose quotes are its own.
     let arguments =
         match command.get_positionals().any(|argument| argument.get_id() == "task") && !rest.starts_with('-') {
-            true => Vec::from_iter((!rest.is_empty()).then(|| rest.trim().to_owned())),
+            true => prose_and_check(rest.trim(), command),
             false => shlex::split(rest).ok_or("A quote is not closed.")?,
         };
     let words = [vec![name], arguments].concat();
@@ -95,6 +95,23 @@ pub fn words(line: &str) -> Result<Vec<String>, String> {
             Err(error.to_string().trim_start_matches("error: ").replace("Usage: ", "Usage: /").trim().into())
         }
         _ => Ok(words),
+    }
+}
+
+/// Either may be put in quotes, and neither has to be.
+fn prose_and_check(rest: &str, command: &clap::Command) -> Vec<String> {
+    let unquoted = |text: &str| {
+        let words = shlex::split(text).filter(|words| words.len() == 1 && text.starts_with(['"', '\'']));
+        words.map_or(text.into(), |words| words.concat())
+    };
+    let takes_check = command.get_opts().any(|option| option.get_id() == "check");
+    let is_option = |(_, check): &(&str, &str)| takes_check && (check.is_empty() || check.starts_with([' ', '=']));
+    match rest.rsplit_once(" --check").filter(is_option) {
+        Some((prose, check)) => {
+            let check = unquoted(check.strip_prefix('=').unwrap_or(check).trim());
+            vec![unquoted(prose.trim()), format!("--check={check}")]
+        }
+        None => Vec::from_iter((!rest.is_empty()).then(|| rest.into())),
     }
 }
 
@@ -137,10 +154,15 @@ fn run_shared(command: Shared, words: Vec<String>, app: &mut App) -> Result<()> 
     }
     let (paths, flags, live) =
         (seat.session.runtime.config.paths.clone(), app.flags.clone(), Some(seat.session.handle()));
+    if seat.cancel.is_cancelled() {
+        seat.cancel = Default::default();
+    }
+    let cancel = seat.cancel.clone();
     let task = cx.tasks.drive(async move || {
         let mut out = Vec::new();
-        let outcome =
-            command.run(&mut Invocation { paths, flags, json: false, input: Input::None, live, out: &mut out }).await;
+        let outcome = command
+            .run(&mut Invocation { paths, flags, json: false, input: Input::None, live, cancel, out: &mut out })
+            .await;
         Ok((String::from_utf8_lossy(&out).into_owned(), outcome))
     });
     seat.commands.push((words, Some(task)));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use ratatui::layout::Rect;
 
 use super::{Document, Dress, Place, Row, Scroll, Sheet, Typesetter};
-use crate::tui::component::Cx;
+use crate::tui::component::{Cx, Move};
 use crate::tui::terminal::Canvas;
 
 pub struct Viewer {
@@ -48,8 +48,25 @@ impl Viewer {
         self.scroll.page()
     }
 
-    pub fn jump(&mut self, to_end: bool) {
-        self.scroll.top = (!to_end).then(Place::default);
+    pub fn step(&mut self, step: Move) {
+        match step {
+            Move::Up => self.scroll(-1),
+            Move::Down => self.scroll(1),
+            Move::PageUp => self.scroll(-self.page()),
+            Move::PageDown => self.scroll(self.page()),
+            Move::Top => self.scroll.top = Some(Place::default()),
+            Move::Bottom => self.scroll.top = None,
+            Move::Back => {}
+        }
+    }
+
+    /// Keeps its place, as nearly as the new text allows.
+    pub fn replace(&mut self, document: Document) {
+        if document.text() != self.page.0.text() {
+            self.page.0 = document;
+            let last = self.page.0.blocks().len().saturating_sub(1);
+            self.scroll.top.iter_mut().for_each(|top| *top = Place { block: top.block.min(last), row: 0, ..*top });
+        }
     }
 
     /// Says whether there is more above, and whether there is more below.

@@ -227,6 +227,30 @@ impl Desk {
         listed.as_array().unwrap().iter().map(|change| change["id"].to_string()).collect()
     }
 
+    /// Runs a board command, given as in a shell.
+    pub fn lkb(&self, line: &str) -> Run {
+        self.command(&["lkb"]).args(shlex::split(line).unwrap()).output().unwrap().into()
+    }
+
+    /// Returns the new task's id.
+    #[track_caller]
+    pub fn add_task(&self, line: &str) -> String {
+        self.lkb(&format!("add {line}")).ok().out.trim_end().into()
+    }
+
+    #[track_caller]
+    pub fn tasks(&self) -> Vec<Value> {
+        self.lkb("board --json").json()["tasks"].as_array().unwrap().clone()
+    }
+
+    /// Such as `A verified, B ready`, in dependency order.
+    #[track_caller]
+    pub fn statuses(&self) -> String {
+        let status =
+            |task: &Value| format!("{} {}", task["subject"].as_str().unwrap(), task["status"].as_str().unwrap());
+        Vec::from_iter(self.tasks().iter().map(status)).join(", ")
+    }
+
     /// Every live process that was started from this desk, with its name.
     pub fn processes(&self) -> Vec<(i32, String)> {
         let mark = format!("HOME={}\0", self.home.display());

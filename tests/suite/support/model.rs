@@ -41,6 +41,10 @@ pub fn call(tool: &str, arguments: Value) -> Reply {
     Reply { calls: vec![(tool.into(), arguments.to_string())], ..Reply::default() }
 }
 
+pub fn task(arguments: Value) -> Reply {
+    call("task", arguments)
+}
+
 pub fn bash(command: &str) -> Reply {
     call("bash", json!({ "command": command }))
 }

@@ -45,7 +45,7 @@ impl Terminal {
     /// With whatever differs from run to run blanked out: times, spinners, ports and this machine's paths.
     fn steady_text(&self) -> String {
         let unsteady = Regex::new(&format!(
-            r"[◐◓◑◒] working( [0-9]+s)? .*|[◐◓◑◒]|<?[0-9.]+m?s [▸▾]|:[0-9]{{5}}|{}[^ │]*",
+            r"[◐◓◑◒] working( [0-9]+s)? .*|[◐◓◑◒]|<?[0-9.]+m?s [▸▾]|:[0-9]{{5}}|[0-9-]{{10}} [0-9:]{{8}} UTC, [0-9.]+ s|{}[^ │]*",
             regex::escape(&env!("CARGO_TARGET_TMPDIR")[..5])
         ));
         let steady = unsteady

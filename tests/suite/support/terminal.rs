@@ -27,6 +27,7 @@ pub mod key {
     pub const F1: &str = "\x1bOP";
     pub const F2: &str = "\x1bOQ";
     pub const F3: &str = "\x1bOR";
+    pub const F4: &str = "\x1bOS";
     /// In a form that cannot run together with the next key.
     pub const ESC: &str = "\x1b[27u";
     pub const ENTER: &str = "\x1b[13u";

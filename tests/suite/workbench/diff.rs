@@ -10,7 +10,7 @@ fn reviewing(desk: &Desk, model: &Model) -> Terminal {
     let mut terminal = Terminal::workbench(desk, model, &[]);
     terminal.submit("change it");
     ["ready", "Diff 1"].into_iter().for_each(|text| terminal.wait_for(text));
-    terminal.press(F3);
+    terminal.press(F4);
     terminal.wait_for("hunk 2 of 2");
     terminal
 }
@@ -108,7 +108,7 @@ fn comments_survive_a_crash_and_go_as_one_review() {
 
     let mut terminal = Terminal::workbench(&desk, &model, &["resume"]);
     terminal.wait_for("Diff 1 ●");
-    terminal.press(&[F3, "S"].concat());
+    terminal.press(&[F4, "S"].concat());
     terminal.wait_for("ALL-DONE");
     let review = "a.txt:3-4\n```\n-line 2.\n+first change\n line 3.\n```\ntoo terse\n\na.txt:26\n```\n+second change\n```\nwhy this?";
     assert!(model.last().said_by("user")[1].ends_with(review), "{:?}", model.last().said_by("user"));

@@ -52,7 +52,7 @@ fn colours_are_only_those_that_the_terminal_has() {
         let mut terminal = Terminal::workbench(&desk, &Model::playing([bash("echo 'fn a() {}' > a.rs")]), &[]);
         terminal.submit("go");
         terminal.wait_for("Diff 1");
-        terminal.press(F3);
+        terminal.press(F4);
         terminal.wait_for("+ fn a()");
         let raw = terminal.raw();
         let used = colours

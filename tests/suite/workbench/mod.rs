@@ -1,5 +1,6 @@
 //! The full-screen interface, through a real pseudo-terminal.
 
+mod board;
 mod diff;
 mod look;
 mod prompt;

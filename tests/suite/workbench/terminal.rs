@@ -168,7 +168,7 @@ fn no_text_from_a_model_a_file_or_a_command_reaches_the_terminal_as_a_sequence()
     markdown.split_inclusive('\x1b').for_each(|piece| stream.send(piece.into()).unwrap());
     drop(stream);
     ["ready", "Diff 1", "\\u{1b}]0;TITLE\\u{7}"].into_iter().for_each(|text| terminal.wait_for(text));
-    terminal.press(&[F3, "t"].concat());
+    terminal.press(&[F4, "t"].concat());
     terminal.wait_for("what this did");
     terminal.press(&[F2, "@"].concat());
     terminal.wait_for("@README.md");
@@ -210,7 +210,7 @@ fn any_keys_and_clicks_at_any_size_leave_it_running() {
         ]
     };
     let keys = [
-        UP, DOWN, LEFT, RIGHT, PAGE_UP, PAGE_DOWN, ESC, ESC, ENTER, F1, F2, F3, F3, "\x1b[9u", "\x0f", "\x06", "\x12",
+        UP, DOWN, LEFT, RIGHT, PAGE_UP, PAGE_DOWN, ESC, ESC, ENTER, F1, F2, F4, F4, "\x1b[9u", "\x0f", "\x06", "\x12",
         "\x14", "\x18z", "\x7f",
     ];
     let mut random = fastrand::Rng::with_seed(11);

@@ -145,6 +145,7 @@ fn a_plan_is_made_read_only_survives_a_crash_and_is_carried_out_as_edited() {
     ["ALL-DONE", "· auto ·"].into_iter().for_each(|text| terminal.wait_for(text));
     assert_has(&model.last().said_by("user")[1], "1. Touch a file called late");
     assert_eq!(desk.sh("ls"), "README.md\nlate\n");
+    assert_eq!(desk.statuses(), "Touch a file called late ready");
 }
 
 #[test]

@@ -161,7 +161,7 @@ fn the_diff() {
     at_each_size(work, &[], |_, terminal| {
         finish_work(terminal);
         terminal.wait_for("Diff 2");
-        terminal.press(&[F3, "nc"].concat());
+        terminal.press(&[F4, "nc"].concat());
         terminal.paste("Make this a setting");
         terminal.assert_view("diff-comment");
         terminal.press(ENTER);
@@ -196,6 +196,41 @@ fn dialogs() {
 }
 
 #[test]
+fn the_board() {
+    at_each_size(Vec::new, &[], |desk, terminal| {
+        terminal.press(F3);
+        terminal.assert_view("board-empty");
+        let tasks = json!([
+            { "id": "a10001", "subject": "Read the retry limit from the settings", "check": "grep -c tries src/retry.ts" },
+            { "id": "a20002", "subject": "Agree on the longest wait" },
+            { "id": "a30003", "subject": "Mention it in the README", "check": "test -s README.md", "paths": ["README.md"] },
+            { "id": "b40004", "subject": "Back off between tries", "after": ["a10001", "a20002"], "check": "true" },
+            { "id": "b50005", "subject": "Report the last error, with its status", "after": ["a10001"], "check": "echo 2 of 9 failed; false" },
+            { "id": "c60006", "subject": "Retry 网络 errors too", "priority": "high" },
+            { "id": "d70007", "subject": "Release 2.0", "after": ["b40004", "b50005", "c60006"] },
+        ]);
+        desk.write("../tasks.json", tasks.to_string());
+        desk.lkb("plan new Retries").ok();
+        for line in
+            ["import ../tasks.json", "complete a1", "complete a2", "complete a3", "claim b4 --as ana", "complete b5"]
+        {
+            desk.lkb(line);
+        }
+        desk.write("README.md", "# retry\n");
+        desk.lkb("revalidate a1").ok();
+        terminal.assert_view("board");
+        terminal.press(&[RIGHT, RIGHT, ENTER].concat());
+        terminal.assert_view("board-card");
+        terminal.press(&[ESC, "v"].concat());
+        terminal.assert_view("board-order");
+        terminal.press("e");
+        terminal.assert_view("board-edit");
+        terminal.press(&[ESC, F2].concat());
+        terminal.assert_view("board-strip");
+    });
+}
+
+#[test]
 fn the_set_up() {
     for size in SIZES {
         let desk = desk();
@@ -214,10 +249,10 @@ fn the_demo_needs_no_key_and_leaves_nothing_behind() {
     terminal.press(ENTER);
     terminal.wait_for("Yes, add one");
     terminal.press(ENTER);
-    ["All three tests pass", "Diff 2", "ready"].into_iter().for_each(|text| terminal.wait_for(text));
+    ["All three tests pass", "Diff 2", "2 verified", "ready"].into_iter().for_each(|text| terminal.wait_for(text));
     terminal.save_picture("workbench");
     terminal.submit("/undo --turn");
-    terminal.wait_for("Done: undo of 2 steps");
+    ["Done: undo of 2 steps", "2 stale"].into_iter().for_each(|text| terminal.wait_for(text));
     terminal.submit("!bash test.sh");
     terminal.wait_for("FAIL  Undo, anything!");
     terminal.submit("/quit");

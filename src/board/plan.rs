@@ -1,0 +1,281 @@
+//! One plan: updating it under the rules, recording evidence, and reading it.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::denial::Denial;
+use super::plans::{Heading, State};
+use super::rows::Rows;
+use super::rules::{Graph, Update};
+use super::scope::{Basis, Scope, Snapshot};
+use super::task::{Actor, Claim, Task};
+use super::view::{Card, Detail, View};
+use super::{Board, manifest};
+use crate::checkpoint::{Contents, path_of};
+use crate::protocol::{SessionId, TaskId};
+use crate::util::text;
+
+#[derive(Clone)]
+pub struct Plan {
+    pub(super) board: Board,
+    /// As it was when the plan was looked up.
+    pub heading: Heading,
+}
+
+/// One run of a check's command. This is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub command: String,
+    /// `None` if it timed out or was killed.
+    pub exit_status: Option<i32>,
+    /// The end of what it printed.
+    pub output: String,
+    pub at: Timestamp,
+    pub millis: u64,
+    /// The digest of the files that it saw, in hexadecimal.
+    pub content: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RunId(pub(super) i64);
+
+/// What a run says of one task.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub id: RunId,
+    pub run: &'a Run,
+    pub basis: Basis,
+}
+
+/// A line of the audit trail.
+#[derive(Clone, Debug, Serialize)]
+pub struct Happening {
+    pub task: Option<TaskId>,
+    pub at: Timestamp,
+    pub actor: String,
+    pub action: String,
+    pub detail: String,
+}
+
+impl Run {
+    pub fn passed(&self) -> bool {
+        self.exit_status == Some(0)
+    }
+
+    pub fn ending(&self) -> String {
+        self.exit_status.map_or("no exit status".into(), |status| format!("exit status {status}"))
+    }
+}
+
+impl Plan {
+    /// Commits all of `work` or none of it. A denial goes in the history.
+    pub fn update<T>(&self, actor: &Actor, work: impl FnOnce(&mut Update) -> Result<T>) -> Result<T> {
+        self.commit(actor, |db| self.update_in(db, actor, work))
+    }
+
+    /// Ends a completion, with the evidence if the task has a check.
+    pub fn conclude(&self, actor: &Actor, seen: &Task, evidence: Option<Evidence>) -> Result<Task> {
+        self.commit(actor, |db| {
+            let passed = evidence.is_none_or(|evidence| evidence.run.passed());
+            let task = self.update_in(db, actor, |update| update.conclude(seen, passed))?;
+            evidence.map_or(Ok(()), |evidence| self.add_evidence(db, actor, task.id, evidence)).map(|()| task)
+        })
+    }
+
+    /// Records the rerun of a finished task's check.
+    pub fn witness(&self, actor: &Actor, seen: &Task, evidence: Evidence) -> Result<Task> {
+        self.commit(actor, |db| {
+            let task = self.update_in(db, actor, |update| update.witness(seen, evidence.run.passed()))?;
+            self.add_evidence(db, actor, task.id, evidence).map(|()| task)
+        })
+    }
+
+    /// Fills in the run's `content`.
+    pub fn add_run(&self, run: &mut Run, seen: &Contents) -> Result<RunId> {
+        self.board.store.write(|db| {
+            run.content = format!("{:016x}", manifest::save(db, seen)?);
+            self.rows(db).add_run(run)
+        })
+    }
+
+    /// Puts a denial in the history, and hands it on.
+    pub fn deny(&self, actor: &Actor, error: anyhow::Error) -> anyhow::Error {
+        if let Some(denial) = error.downcast_ref::<Denial>() {
+            let detail = text::headline(denial.to_string().lines().next().unwrap_or_default(), 300);
+            // The denial is what the caller needs to hear, whether or not this can be saved.
+            self.board.write(|db| self.note(db, actor, denial.task, "denied", detail)).ok();
+        }
+        error
+    }
+
+    /// Frees a task for an agent, unless it is someone else's, and returns the prompt for it.
+    pub fn hand_over(&self, actor: &Actor, id: TaskId) -> Result<String> {
+        let task = self.update(actor, |update| match update.graph.task(id)? {
+            task if update.graph.holder(&task).is_some_and(|claim| claim.lease.is_none()) => update.release(task),
+            task => Ok(task),
+        })?;
+        Ok(format!("{}\n\n{}", task.subject, task.description).trim_end().into())
+    }
+
+    /// Reopens the tasks whose work, by that session and at that time, `is_undone`.
+    pub fn take_back(&self, actor: &Actor, is_undone: impl Fn(&SessionId, Timestamp) -> bool) -> Result<Vec<Task>> {
+        let is_later = |task: &Task| match &task.claim {
+            Some(Claim { lease: Some(session), since, .. }) => is_undone(session, task.finished_at().unwrap_or(*since)),
+            _ => false,
+        };
+        let actor = &Actor { is_forcing: true, ..actor.clone() };
+        self.board.write(|db| {
+            // Dependents first, so that none is flagged only to be reopened.
+            let later = self.rows(db).all()?.into_iter().rev().filter(is_later);
+            self.apply(db, actor, |update| later.map(|task| update.reopen(task, "by a rewind")).collect())
+        })
+    }
+
+    pub fn task(&self, name: &str) -> Result<Task> {
+        self.read(|rows| rows.graph().task(rows.graph().resolve(name)?))
+    }
+
+    /// In dependency order.
+    pub fn tasks(&self) -> Result<Vec<Task>> {
+        self.read(|rows| rows.all())
+    }
+
+    /// Whether the files have any bearing on its statuses. If not, nobody need look at them.
+    pub fn has_evidence(&self) -> Result<bool> {
+        self.read(|rows| rows.has_evidence())
+    }
+
+    pub fn has_work(&self) -> Result<bool> {
+        Ok(self.heading.state == State::Active && self.tasks()?.iter().any(|task| !task.is_settled()))
+    }
+
+    pub fn size(&self) -> Result<usize> {
+        self.read(|rows| rows.count())
+    }
+
+    /// The task's prerequisites at any distance that have a check, in dependency order.
+    pub fn checked_before(&self, id: TaskId) -> Result<Vec<Task>> {
+        self.read(|rows| {
+            if rows.has_evidence()? { rows.graph().ancestors(id, Task::rests_on_evidence) } else { Ok(Vec::new()) }
+        })
+    }
+
+    /// What the task's check last said of these files, if it has seen them.
+    pub fn passed(&self, task: &Task, files: &Snapshot) -> Result<Option<bool>> {
+        self.read(|rows| rows.passed(task.id, files.basis(task)))
+    }
+
+    pub fn view(&self, files: Option<&Snapshot>) -> Result<View> {
+        self.board.store.read(|db| self.view_in(db, files))
+    }
+
+    /// The run that its status rests on, or else its latest.
+    pub fn run_of(&self, task: &Task, files: Option<&Snapshot>) -> Result<Option<Run>> {
+        let basis = files.filter(|_| task.rests_on_evidence()).map(|files| files.basis(task));
+        self.read(|rows| rows.run_of(task.id, basis))
+    }
+
+    pub fn detail(&self, card: &Card, files: Option<&Snapshot>) -> Result<Detail> {
+        let (run, scope) = (self.run_of(&card.task, files)?, Scope::of(&card.task));
+        let files = files.filter(|_| card.task.rests_on_evidence());
+        let mut changed = Vec::new();
+        if let Some((run, files)) = run.as_ref().zip(files) {
+            let seen = self.board.store.read(|db| manifest::load(db, u64::from_str_radix(&run.content, 16)?))?;
+            changed
+                .extend(scope.changed(&seen, &files.contents).iter().map(|name| path_of(name).display().to_string()));
+        }
+        let matches_nothing =
+            files.is_some_and(|files| !card.task.paths.is_empty() && scope.files(&files.contents).is_empty());
+        let dependents = self.read(|rows| rows.dependents(card.task.id))?;
+        Ok(Detail { run, changed, matches_nothing, dependents })
+    }
+
+    /// The latest, newest first.
+    pub fn history(&self, task: Option<TaskId>, most: Option<u32>) -> Result<Vec<Happening>> {
+        self.read(|rows| rows.history(task, most))
+    }
+
+    /// When the work on it was done. Whoever never claimed it is taken to have begun after their last move here.
+    pub fn span_of(&self, task: &Task) -> Result<Option<Range<Timestamp>>> {
+        let Some(claim) = &task.claim else { return Ok(None) };
+        let start = match claim.is_late {
+            true => self.read(|rows| rows.last_active(&claim.owner, claim.since))?.unwrap_or(Timestamp::MIN),
+            false => claim.since,
+        };
+        Ok(Some(start..task.finished_at().unwrap_or(Timestamp::MAX)))
+    }
+
+    pub(super) fn view_in(&self, db: &Connection, files: Option<&Snapshot>) -> Result<View> {
+        let rows = self.rows(db);
+        let passed = |task: &Task| files.map_or(Ok(None), |files| rows.passed(task.id, files.basis(task)));
+        View::new(Some(Heading::read(db, self.heading.id)?), rows.all()?, passed, |session| rows.is_live(session))
+    }
+
+    pub(super) fn release_all(&self, db: &Connection, actor: &Actor) -> Result<()> {
+        let mut open = self.rows(db).all()?.into_iter().filter(|task| !task.is_finished());
+        let actor = &Actor { is_forcing: true, ..actor.clone() };
+        self.apply(db, actor, |update| open.try_for_each(|task| update.release(task).map(drop)))
+    }
+
+    pub(super) fn note(
+        &self,
+        db: &Connection,
+        actor: &Actor,
+        task: Option<TaskId>,
+        action: &str,
+        detail: String,
+    ) -> Result<()> {
+        self.rows(db).note(&Happening {
+            task,
+            at: Timestamp::now(),
+            actor: actor.name.clone(),
+            action: action.into(),
+            detail,
+        })
+    }
+
+    fn commit<T>(&self, actor: &Actor, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.board.write(change).map_err(|error| self.deny(actor, error))
+    }
+
+    fn update_in<T>(&self, db: &Connection, actor: &Actor, work: impl FnOnce(&mut Update) -> Result<T>) -> Result<T> {
+        Heading::read(db, self.heading.id)?.ensure_active()?;
+        self.board.keep_to(db, self.heading.id)?;
+        self.apply(db, actor, work)
+    }
+
+    fn apply<T>(&self, db: &Connection, actor: &Actor, work: impl FnOnce(&mut Update) -> Result<T>) -> Result<T> {
+        let (graph, dice) = (&mut self.rows(db), fastrand::Rng::new());
+        let mut update = Update { graph, actor, now: Timestamp::now(), dice, notes: Vec::new() };
+        let value = work(&mut update)?;
+        update
+            .notes
+            .into_iter()
+            .try_for_each(|(id, action, detail)| self.note(db, actor, Some(id), action, detail))
+            .map(|()| value)
+    }
+
+    fn add_evidence(
+        &self,
+        db: &Connection,
+        actor: &Actor,
+        task: TaskId,
+        Evidence { id, run, basis }: Evidence,
+    ) -> Result<()> {
+        self.rows(db).add_evidence(task, basis, id, run.passed())?;
+        let detail = format!("`{}`: {}", text::headline(&run.command, 200), run.ending());
+        self.note(db, actor, Some(task), if run.passed() { "verified" } else { "failed" }, detail)
+    }
+
+    fn read<T>(&self, query: impl FnOnce(&Rows) -> Result<T>) -> Result<T> {
+        self.board.store.read(|db| query(&self.rows(db)))
+    }
+
+    fn rows<'a>(&'a self, db: &'a Connection) -> Rows<'a> {
+        Rows { db, plan: self.heading.id, board: &self.board }
+    }
+}

@@ -1,0 +1,168 @@
+//! Earning a status: running tasks' checks by the same path as any command, and recording what they saw.
+
+mod report;
+mod runner;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use report::Verdict;
+use runner::Runner;
+
+use crate::board::{Actor, Code, Plan, Snapshot, Stage, Status, Task, View, already_resolved};
+use crate::protocol::{CallId, ChangeId};
+use crate::step::{Limits, Scope, Steps};
+
+/// One round of checks on a plan. Each distinct command runs once in it, or twice if it alters its own inputs.
+pub struct Pass<'a> {
+    plan: &'a Plan,
+    actor: &'a Actor,
+    runner: Runner<'a>,
+    /// What became of each task that was judged, in order.
+    pub verdicts: Vec<Verdict>,
+}
+
+/// Whether a task is itself what was asked about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Conclusion,
+    InPassing,
+}
+
+/// The plan as it stands in the scope's workspace, and the files if they had a bearing on that.
+pub async fn view(plan: &Plan, scope: &Scope) -> Result<(View, Option<Snapshot>)> {
+    let files = if plan.has_evidence()? { Some(scope.protector.contents().await?.into()) } else { None };
+    Ok((plan.view(files.as_ref())?, files))
+}
+
+impl<'a> Pass<'a> {
+    /// The commands' live output is shown as that of `call`.
+    pub fn new(plan: &'a Plan, actor: &'a Actor, steps: &'a Steps, call: &'a CallId, limits: &'a Limits<'a>) -> Self {
+        Self { plan, actor, runner: Runner::new(steps, call, limits), verdicts: Vec::new() }
+    }
+
+    /// Succeeds only if the task ends up verified, or done.
+    pub async fn complete(&mut self, name: &str, revision: Option<u32>) -> Result<()> {
+        let task = self.plan.update(self.actor, |update| update.begin_completion(update.task_at(name, revision)?))?;
+        if task.is_settled() && self.holds(&task).await? {
+            return Err(self.plan.deny(self.actor, already_resolved(task.id)));
+        }
+        self.conclude(&task).await
+    }
+
+    pub async fn revalidate(&mut self, name: &str) -> Result<()> {
+        let task = self.plan.update(self.actor, |update| update.begin_revalidation(update.task_at(name, None)?))?;
+        self.conclude(&task).await
+    }
+
+    /// Every task that has been put forward, in dependency order. One that falls short stops only its dependents.
+    pub async fn revalidate_all(&mut self) -> Result<()> {
+        let mut failed = std::collections::HashSet::new();
+        for task in self.plan.tasks()? {
+            let follows_failure = task.after.iter().any(|id| failed.contains(id));
+            let is_due = task.stage != Stage::Open && (task.check.is_some() || !task.is_settled());
+            // What is settled is only being looked at again. Anything else would be let through.
+            let outcome = if !is_due {
+                Ok(true)
+            } else if follows_failure && !task.is_settled() {
+                Err(Code::PrerequisiteFailed.deny(task.id, "the check of a prerequisite fails; mend that first"))
+            } else {
+                match self.plan.update(self.actor, |update| update.begin_revalidation(update.graph.task(task.id)?)) {
+                    Ok(task) => {
+                        self.judge(&task, Purpose::Conclusion).await.map(|verdict| verdict.status != Status::Failed)
+                    }
+                    Err(denial) => Err(denial),
+                }
+            };
+            if !self.go_on(&task, outcome)? || follows_failure {
+                failed.insert(task.id);
+            }
+        }
+        let wanting = Vec::from_iter(
+            self.verdicts.iter().filter(|verdict| !verdict.status.is_good()).map(|verdict| verdict.task),
+        );
+        let has_failure = self.verdicts.iter().any(|verdict| verdict.status == Status::Failed);
+        let message =
+            format!("not verified: {}; mend what is wrong, then revalidate again", crate::board::list(&wanting));
+        if wanting.is_empty() {
+            Ok(())
+        } else {
+            Err(if has_failure { Code::CheckFailed } else { Code::NeedsRecheck }.deny(None, message))
+        }
+    }
+
+    /// Reruns the checks that files have made stale. What comes of them is in the verdicts alone.
+    pub async fn recheck(&mut self) -> Result<()> {
+        if !self.plan.has_evidence()? {
+            return Ok(());
+        }
+        for task in self.plan.tasks()?.iter().filter(|task| task.rests_on_evidence() && task.is_settled()) {
+            if self.plan.passed(task, &*self.runner.files().await?)?.is_none() {
+                let outcome = self.judge(task, Purpose::InPassing).await.map(|_| true);
+                self.go_on(task, outcome)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The latest change that a check made to the files.
+    pub fn change(&self) -> Option<ChangeId> {
+        self.runner.change
+    }
+
+    /// A prerequisite's check must hold on the present files before the task's own counts for anything.
+    async fn conclude(&mut self, task: &Task) -> Result<()> {
+        let (id, again) = (task.id, if task.is_finished() { "revalidate" } else { "complete" });
+        for before in self.plan.checked_before(id)? {
+            if !self.holds(&before).await? && self.judge(&before, Purpose::InPassing).await?.status == Status::Failed {
+                let message = format!(
+                    "{id} comes after {}, whose check now fails; mend that, then {again} {id} again",
+                    before.id
+                );
+                return Err(self.plan.deny(self.actor, Code::PrerequisiteFailed.deny(id, message)));
+            }
+        }
+        match self.judge(task, Purpose::Conclusion).await?.status {
+            Status::Failed => Err(Code::CheckFailed.deny(id, format!("the check of {id} failed; mend the work, then {again} it again"))),
+            Status::NeedsRecheck => Err(Code::CheckUnsettled.deny(id, format!(
+                "the check of {id} passed, but files changed each time that it ran; ignore those in .gitignore or leave them out of its paths, then revalidate it"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    async fn holds(&mut self, task: &Task) -> Result<bool> {
+        Ok(task.check.is_none() || self.plan.passed(task, &*self.runner.files().await?)? == Some(true))
+    }
+
+    /// Runs the task's check, unless this pass has, and records the result.
+    async fn judge(&mut self, task: &Task, purpose: Purpose) -> Result<&Verdict> {
+        let (plan, actor) = (self.plan, self.actor);
+        let verdict = match &task.check {
+            None => plan.conclude(actor, task, None).map(|_| Verdict::new(task, Status::Done))?,
+            Some(check) => {
+                let ran = self.runner.run(plan, task, check).await.map_err(|error| plan.deny(actor, error))?;
+                match purpose {
+                    Purpose::Conclusion => plan.conclude(actor, task, Some(ran.evidence_for(task)))?,
+                    Purpose::InPassing => plan.witness(actor, task, ran.evidence_for(task))?,
+                };
+                Verdict::of_run(task, Arc::clone(&ran), &*self.runner.files().await?)
+            }
+        };
+        self.verdicts.push(verdict);
+        Ok(&self.verdicts[self.verdicts.len() - 1])
+    }
+
+    /// Takes a denial of one task among many as its verdict, and then says `false`.
+    fn go_on(&mut self, task: &Task, outcome: Result<bool>) -> Result<bool> {
+        outcome.or_else(|error| match Code::of(&error) {
+            None | Some(Code::PlanNotActive) => Err(error),
+            Some(_) if self.runner.is_cancelled() => Err(error),
+            Some(_) => {
+                let status = if task.is_finished() { Status::NeedsRecheck } else { Status::Failed };
+                self.verdicts.push(Verdict { note: Some(error.to_string()), ..Verdict::new(task, status) });
+                Ok(false)
+            }
+        })
+    }
+}

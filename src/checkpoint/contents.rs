@@ -1,0 +1,86 @@
+//! The workspace as evidence sees it: the files that are not ignored.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use ignore::gitignore::GitignoreBuilder;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::state::{Name, Shape, State, folders_above, path_of};
+use super::tracked::Tracked;
+use super::walk::{Ignores, is_ignored, read_ignores};
+use super::{Checkpoints, rows};
+use crate::git::Layout;
+
+/// Python writes it on every run, and many projects have not told Git so.
+const NEVER_CONTENT: &str = "__pycache__";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Contents {
+    /// Each name, in order, with a hash of what the file holds and of whether it can be run.
+    pub files: Vec<(Name, u64)>,
+    /// Where more could appear.
+    pub folders: Vec<Name>,
+}
+
+impl Checkpoints {
+    /// As they are now. It never waits for the workspace's turn.
+    pub fn contents(&mut self) -> Result<Contents> {
+        // A session's own look is worth saving. Anyone else's would hide from it what its programs had changed.
+        let turn = if self.picture.walker.watcher.is_some() { self.try_turn()? } else { None };
+        let unsaved = match turn {
+            Some(turn) => self.catch_up(&turn).map(|()| Vec::new())?,
+            None => self.picture.glance()?.paths,
+        };
+        let mut states: BTreeMap<_, _> = self.picture.store.read(|db| rows::states(db, self.picture.workspace))?;
+        states.extend(unsaved.into_iter().map(|update| (update.change.name, update.change.after)));
+
+        let (root, tracked) = (self.root(), LazyCell::new(|| Tracked::of(self.root())));
+        let with_own = |mut ignores: Ignores, folder: &[u8]| {
+            let file = path_of(folder).join(".gitignore");
+            if states.contains_key(file.as_os_str().as_encoded_bytes()) {
+                ignores.extend(read_ignores(&root.join(path_of(folder)), &root.join(file)));
+            }
+            ignores
+        };
+        // The rules inside each folder that is not itself ignored. A folder sorts before what it holds.
+        let mut folders = HashMap::from([(&b""[..], with_own(outer_ignores(root), b""))]);
+        let mut files = Vec::new();
+        for (name, state) in &states {
+            let above = folders.get(folders_above(name).next().unwrap_or_default()).filter(|_| !name.starts_with(b"/"));
+            let inside = above.filter(|ignores| !is_ignored(ignores, || root.join(path_of(name)), state.is_folder()));
+            if state.is_folder() {
+                let inside = inside.filter(|_| !path_of(name).ends_with(NEVER_CONTENT)).cloned();
+                folders.extend(inside.map(|ignores| (&name[..], with_own(ignores, name))));
+            } else if let Some(identity) = self.identity(name, *state)
+                && (inside.is_some() || tracked.as_ref().is_some_and(|tracked| tracked.has(name)))
+            {
+                files.push((name.clone(), identity));
+            }
+        }
+        Ok(Contents { files, folders: folders.into_keys().map(Name::from).collect() })
+    }
+
+    fn identity(&self, name: &[u8], state: State) -> Option<u64> {
+        match state {
+            State::File { mode, contents } => Some(xxh3_64(contents.as_bytes()) ^ u64::from(mode & 0o100)),
+            State::Link { target } => Some(!xxh3_64(target.as_bytes())),
+            // Too large to read, so its size and time stand for it.
+            State::Skipped => self.picture.walker.stat(name).filter(|stat| stat.shape == Shape::File).map(|stat| {
+                xxh3_64([stat.size as i64, stat.modified.0, stat.modified.1].map(i64::to_le_bytes).as_flattened())
+            }),
+            State::Absent | State::Folder { .. } => None,
+        }
+    }
+}
+
+/// The person's own, and the repository's `info/exclude`.
+fn outer_ignores(root: &Path) -> Ignores {
+    let own = Some(GitignoreBuilder::new(root).build_global().0).filter(|own| !own.is_empty()).map(Arc::new);
+    own.into_iter()
+        .chain(Layout::of(root).and_then(|layout| read_ignores(root, &layout.common.join("info/exclude"))))
+        .collect()
+}

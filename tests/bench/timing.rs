@@ -1,0 +1,29 @@
+//! What the benchmarks share.
+
+use std::time::Duration;
+
+use crate::support::{Desk, KITTY, Model, Terminal};
+
+const FRAMES: usize = 200;
+
+pub fn heading(title: &str) {
+    println!("{title:56}{:>8}{:>8}{:>8}", "median", "99%", "worst");
+}
+
+pub fn report(name: &str, times: impl Iterator<Item = Duration>) {
+    let mut times = Vec::from_iter(times);
+    times.sort();
+    let ranks = [times.len() / 2, times.len() * 99 / 100, times.len() - 1];
+    let [median, high, worst] = ranks.map(|rank| times[rank].as_secs_f64() * 1000.0);
+    println!("{name:56}{median:8.2}{high:8.2}{worst:8.2}");
+}
+
+pub fn open(desk: &Desk, model: &Model, arguments: &[&str]) -> Terminal {
+    let terminal = Terminal::open(desk, &desk.variables_for(model), &[&[KITTY], arguments].concat(), (160, 45));
+    terminal.wait_for("· auto ·");
+    terminal
+}
+
+pub fn frames(name: &str, terminal: &mut Terminal, keys: impl Fn(usize) -> &'static str) {
+    report(name, (0..FRAMES).map(|frame| terminal.time_frame(keys(frame))));
+}
