@@ -8,7 +8,6 @@ use crate::check::{self, Pass};
 use crate::policy::Effect;
 use crate::protocol::{CallStatus, ToolResult};
 use crate::step::{Action, Call, Site, ToolError};
-use crate::util::text;
 
 /// About what a task's line takes.
 const BYTES_A_LINE: usize = 150;
@@ -96,7 +95,7 @@ impl Request {
             Verb::Delete => change("Deleted", &|update, task| update.delete(task, cascade.unwrap_or_default()))?,
             Verb::Claim => {
                 let task = board.claim(actor, id.as_deref(), revision)?;
-                let check = task.command().map(|command| format!("\nIts check: {command}")).unwrap_or_default();
+                let check = task.command().map(|command| format!(" (check `{command}`)")).unwrap_or_default();
                 format!("Claimed {}: {}{check}\n{}", task.id, task.subject, task.description).trim_end().into()
             }
             Verb::Complete | Verb::Revalidate => {
@@ -133,5 +132,6 @@ impl Request {
 fn create(board: &Board, actor: &Actor, batch: Vec<Fields>, most: usize) -> Result<String> {
     let batch = batch.into_iter().map(|fields| fields.into_task(board.origin(Author::Agent)));
     let (_, tasks) = board.add(actor, batch.collect::<Result<_>>()?)?;
-    Ok(format!("Created {}:\n{}", text::count(tasks.len(), "task"), words::added(&tasks, most)))
+    let count = if tasks.len() > 1 { format!("{} tasks:\n", tasks.len()) } else { String::new() };
+    Ok(format!("Created {count}{}", words::added(&tasks, most)))
 }

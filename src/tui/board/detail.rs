@@ -83,6 +83,6 @@ fn document(Loaded { sight, .. }: &Loaded, runtime: &Runtime, id: TaskId) -> Res
     let reason = words::reason(&sight.view, card, &detail);
     let start = Document::new(Format::Prose, format!("{reason}\n\n")).and(Format::Output, &facts);
     Ok(sections.into_iter().filter(|(.., text)| !text.is_empty()).fold(start, |document, (title, format, text)| {
-        document.and(Format::Output, "\n").and(Format::Markdown, &format!("### {title}")).and(format, &text)
+        document.and(Format::Markdown, &format!("### {title}")).and(format, &text)
     }))
 }

@@ -12,8 +12,8 @@ use crate::tui::terminal::Canvas;
 use crate::tui::text::{Breaks, Row};
 use crate::util::text;
 
-const MOST_SUBJECT_ROWS: usize = 2;
-const MOST_BADGE_ROWS: usize = 3;
+const MOST_SUBJECT_ROWS: usize = 3;
+const MOST_BADGE_ROWS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Column {
@@ -127,7 +127,7 @@ impl Kanban {
                 [(*top > 0, "↑"), (next < places.len(), "↓")].map(|(has, arrow)| if has { arrow } else { "" }).concat();
             let heading = Row::of(
                 &format!(" {}", column.title()),
-                theme[if column == Column::Failed { Role::Error } else { Role::Key }],
+                theme[if column == Column::Failed { Role::Error } else { Role::Key }].bold(),
             );
             heading
                 .with(&format!(" {}", places.len()), theme[Role::Muted])
@@ -145,15 +145,14 @@ fn rows_of(card: &Card, width: usize, theme: &Theme) -> Vec<Row> {
         if status == Status::Blocked { theme[Role::Muted] } else { Style::new() },
     );
     let badge = match status {
-        Status::Verified => Row::of(" verified", theme[Role::Good]),
-        Status::Done => Row::of(" done, no check", theme[Role::Muted]),
-        Status::NeedsRecheck => Row::of(" needs recheck", theme[Role::Quote]),
-        Status::Failed => Row::of(" failed", theme[Role::Error]),
-        Status::Ready | Status::Running | Status::Blocked => {
-            Row::of(&format!(" {}", status.name()), theme[Role::Muted])
-        }
+        Status::Done => Row::of("done, no check", theme[Role::Muted]),
+        Status::NeedsRecheck => Row::of("needs recheck", theme[Role::Quote]),
+        Status::Verified | Status::Failed => Row::of(status.name(), theme[role(status)]),
+        Status::Ready | Status::Running | Status::Blocked => Row::of(status.name(), theme[Role::Muted]),
     };
-    let mut badges = vec![Row::of(&card.task.id.to_string(), theme[Role::Muted]).then(&badge).clipped(width)];
+    let id = Row::of(&format!("{} ", card.task.id), theme[Role::Muted]);
+    let mut badges =
+        if id.width() + badge.width() <= width { vec![id.then(&badge)] } else { vec![id, badge.clipped(width)] };
     let role_of = |remark: &String| if remark == words::CHECK_CHANGED { Role::Warning } else { Role::Muted };
     badges.extend(
         words::remarks(card)
@@ -163,7 +162,7 @@ fn rows_of(card: &Card, width: usize, theme: &Theme) -> Vec<Row> {
     );
     let rows = at_most(subject.wrap(width, Breaks::BetweenWords), MOST_SUBJECT_ROWS, width).into_iter().chain(at_most(
         badges,
-        1 + MOST_BADGE_ROWS,
+        MOST_BADGE_ROWS,
         width,
     ));
     let marks = [status.mark()].into_iter().chain(std::iter::repeat(" "));

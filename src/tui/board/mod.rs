@@ -275,7 +275,7 @@ impl Board {
             () if !self.feed.problem.is_empty() => Some(self.feed.problem.clone()),
             () if !self.feed.is_current => Some(String::new()),
             () if self.view().cards.is_empty() => Some(format!(
-                "No tasks yet. The agent puts its work here. To add a card of your own, press {}.",
+                "No tasks yet. The agent puts its work here, and so can you: press {}.",
                 cx.key(Cards::Add)
             )),
             () => self.listed.is_empty().then(|| "No card has those words.".into()),

@@ -36,7 +36,7 @@ fn an_agent_builds_a_graph_in_one_call_and_earns_each_tick() {
         let results = model.last().results();
         let expected = [
             (0, "Created 3 tasks"),
-            (1, "Its check: grep"),
+            (1, "check `grep"),
             (2, "check_failed"),
             (2, "not good"),
             (4, "verified: A"),
