@@ -58,9 +58,11 @@ CREATE TABLE evidence (
     basis  INTEGER NOT NULL,
     run    INTEGER NOT NULL REFERENCES runs,
     passed INTEGER NOT NULL,
-    PRIMARY KEY (plan, task, basis),
+    PRIMARY KEY (plan, basis, task),
     FOREIGN KEY (plan, task) REFERENCES tasks (plan, id) ON DELETE CASCADE
 ) STRICT, WITHOUT ROWID;
+
+CREATE INDEX evidence_by_task ON evidence (plan, task, run);
 
 -- The files that runs saw, in pieces that runs share. See board/manifest.rs.
 CREATE TABLE manifests (

@@ -87,7 +87,7 @@ impl Turn<'_> {
                 let has_failure = pass.verdicts.iter().any(|verdict| !verdict.status.is_good());
                 self.loose_ends(&plan, has_failure.then_some(&report)).await?.inspect(|_| proof.has_told = true)
             }
-            Err(Some(Code::CheckFailed | Code::PrerequisiteFailed | Code::CheckUnsettled | Code::StaleRevision)) => {
+            Err(Some(Code::CheckFailed | Code::PrerequisiteFailed | Code::CheckUnsettled | Code::StaleRevision | Code::Blocked | Code::NeedsRecheck)) => {
                 (proof.rounds, proof.idle_rounds) =
                     (proof.rounds + 1, if has_changed { 0 } else { proof.idle_rounds + 1 });
                 let denial = outcome.err().map(|denial| denial.to_string()).unwrap_or_default();

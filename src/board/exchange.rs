@@ -1,6 +1,7 @@
 //! A plan as JSON, out and in. Evidence goes out and never comes in, so a file cannot make anything verified.
 
 use std::path::Component;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
@@ -10,7 +11,6 @@ use serde_json::Value;
 use super::fields::{Fields, MOST_AT_ONCE, NewTask, Origin};
 use super::plan::{Plan, Run};
 use super::plans::Heading;
-use super::scope::Snapshot;
 use super::task::{Author, Cause, Flag, Stage, Status};
 use super::view::{Card, View};
 use crate::protocol::TaskId;
@@ -22,7 +22,7 @@ pub const LARGEST_IMPORT: u64 = 128 << 20;
 pub struct Export<'a> {
     format: u64,
     plan: Option<&'a Heading>,
-    pub tasks: Vec<Exported<'a>>,
+    tasks: Vec<Exported<'a>>,
 }
 
 #[derive(Serialize)]
@@ -43,11 +43,11 @@ pub struct Exported<'a> {
     finished: Option<Timestamp>,
     flag: Option<Flag>,
     revision: u32,
-    evidence: Option<Run>,
+    evidence: Option<Arc<Run>>,
 }
 
 impl<'a> Exported<'a> {
-    pub fn new(Card { task, status, owner, blockers, .. }: &'a Card, evidence: Option<Run>) -> Self {
+    pub fn new(Card { task, status, owner, blockers, .. }: &'a Card, evidence: Option<Arc<Run>>) -> Self {
         Self {
             id: task.id,
             subject: &task.subject,
@@ -70,17 +70,10 @@ impl<'a> Exported<'a> {
     }
 }
 
-pub fn export<'a>(plan: Option<&Plan>, view: &'a View, files: Option<&Snapshot>) -> Result<Export<'a>> {
-    let export = |card: &'a Card| {
-        let was_checked = card.task.rests_on_evidence() || card.task.has_failed;
-        let run = plan.filter(|_| was_checked).map(|plan| plan.run_of(&card.task, files)).transpose()?;
-        Ok(Exported::new(card, run.flatten()))
-    };
-    Ok(Export {
-        format: FORMAT,
-        plan: view.plan.as_ref(),
-        tasks: view.cards.iter().map(export).collect::<Result<_>>()?,
-    })
+pub fn export<'a>(plan: Option<&Plan>, view: &'a View) -> Result<Export<'a>> {
+    let runs = plan.map(|plan| plan.runs_of(&view.cards)).transpose()?.unwrap_or_default();
+    let tasks = view.cards.iter().zip(runs).map(|(card, run)| Exported::new(card, run)).collect();
+    Ok(Export { format: FORMAT, plan: view.plan.as_ref(), tasks })
 }
 
 /// What an export says of a task besides the fields that anyone may give.

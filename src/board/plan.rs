@@ -1,6 +1,10 @@
 //! One plan: updating it under the rules, recording evidence, and reading it.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -40,7 +44,7 @@ pub struct Run {
     pub content: String,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RunId(pub(super) i64);
 
 /// What a run says of one task.
@@ -173,14 +177,21 @@ impl Plan {
         self.board.store.read(|db| self.view_in(db, files))
     }
 
-    /// The run that its status rests on, or else its latest.
-    pub fn run_of(&self, task: &Task, files: Option<&Snapshot>) -> Result<Option<Run>> {
-        let basis = files.filter(|_| task.rests_on_evidence()).map(|files| files.basis(task));
-        self.read(|rows| rows.run_of(task.id, basis))
+    /// For each card, the run that its status rests on, or else its latest.
+    pub fn runs_of(&self, cards: &[Card]) -> Result<Vec<Option<Arc<Run>>>> {
+        let mut known = HashMap::new();
+        self.read(|rows| {
+            let run_of = |Card { task, run, .. }: &Card| {
+                let may_have_one = run.is_none() && (task.rests_on_evidence() || task.has_failed);
+                let Some(id) = (if may_have_one { rows.latest_run(task.id)? } else { *run }) else { return Ok(None) };
+                remembered(&mut known, id, || Ok(rows.run(id)?.map(Arc::new))).cloned()
+            };
+            cards.iter().map(run_of).collect()
+        })
     }
 
     pub fn detail(&self, card: &Card, files: Option<&Snapshot>) -> Result<Detail> {
-        let (run, scope) = (self.run_of(&card.task, files)?, Scope::of(&card.task));
+        let (run, scope) = (self.runs_of(std::slice::from_ref(card))?.pop().flatten(), Scope::of(&card.task));
         let files = files.filter(|_| card.task.rests_on_evidence());
         let mut changed = Vec::new();
         if let Some((run, files)) = run.as_ref().zip(files) {
@@ -210,9 +221,12 @@ impl Plan {
     }
 
     pub(super) fn view_in(&self, db: &Connection, files: Option<&Snapshot>) -> Result<View> {
-        let rows = self.rows(db);
-        let passed = |task: &Task| files.map_or(Ok(None), |files| rows.passed(task.id, files.basis(task)));
-        View::new(Some(Heading::read(db, self.heading.id)?), rows.all()?, passed, |session| rows.is_live(session))
+        let (rows, mut known) = (self.rows(db), HashMap::new());
+        let finding = |task: &Task| {
+            let Some(basis) = files.map(|files| files.basis(task)) else { return Ok(None) };
+            Ok(remembered(&mut known, basis, || rows.findings(basis))?.get(&task.id).copied())
+        };
+        View::new(Some(Heading::read(db, self.heading.id)?), rows.all()?, finding, |session| rows.is_live(session))
     }
 
     pub(super) fn release_all(&self, db: &Connection, actor: &Actor) -> Result<()> {
@@ -278,4 +292,11 @@ impl Plan {
     fn rows<'a>(&'a self, db: &'a Connection) -> Rows<'a> {
         Rows { db, plan: self.heading.id, board: &self.board }
     }
+}
+
+fn remembered<K: Eq + Hash, V>(known: &mut HashMap<K, V>, key: K, read: impl FnOnce() -> Result<V>) -> Result<&V> {
+    Ok(match known.entry(key) {
+        Entry::Occupied(found) => found.into_mut(),
+        Entry::Vacant(unknown) => unknown.insert(read()?),
+    })
 }

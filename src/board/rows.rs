@@ -1,5 +1,6 @@
 //! The tables of one plan's tasks, evidence and history.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
@@ -125,11 +126,20 @@ impl Rows<'_> {
         Ok(query.query_row(params![self.plan.0, id, basis.0], |row| row.get(0)).optional()?)
     }
 
-    /// The run on this basis, or else the task's latest.
-    pub fn run_of(&self, id: TaskId, basis: Option<Basis>) -> Result<Option<Run>> {
-        let sql = "SELECT body FROM runs WHERE id =
-                   (SELECT run FROM evidence WHERE plan = ? AND task = ? ORDER BY basis = ? DESC, run DESC LIMIT 1)";
-        Ok(self.bodies(sql, params![self.plan.0, id, basis.map(|basis| basis.0)])?.pop())
+    /// What was found of each task whose check has run on this basis.
+    pub fn findings(&self, basis: Basis) -> Result<HashMap<TaskId, (RunId, bool)>> {
+        let mut query = self.db.prepare_cached("SELECT task, run, passed FROM evidence WHERE plan = ? AND basis = ?")?;
+        let found = query.query_map([self.plan.0, basis.0], |row| Ok((row.get(0)?, (RunId(row.get(1)?), row.get(2)?))))?;
+        Ok(found.collect::<Result<_, _>>()?)
+    }
+
+    pub fn latest_run(&self, id: TaskId) -> Result<Option<RunId>> {
+        let mut query = self.db.prepare_cached("SELECT max(run) FROM evidence WHERE plan = ? AND task = ?")?;
+        Ok(query.query_row(params![self.plan.0, id], |row| row.get::<_, Option<_>>(0))?.map(RunId))
+    }
+
+    pub fn run(&self, id: RunId) -> Result<Option<Run>> {
+        Ok(self.bodies("SELECT body FROM runs WHERE id = ?", [id.0])?.pop())
     }
 
     pub fn add_run(&self, run: &Run) -> Result<RunId> {

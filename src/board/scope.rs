@@ -58,7 +58,7 @@ impl Scope {
 }
 
 /// A hash of a check and of the content that its task vouches for. Evidence holds wherever that is the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Basis(pub i64);
 
 /// A workspace's files at one moment.

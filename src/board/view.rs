@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::plan::Run;
+use super::plan::{Run, RunId};
 use super::plans::Heading;
 use super::task::{Circumstances, Status, Task};
 use crate::protocol::{SessionId, TaskId};
@@ -31,11 +32,13 @@ pub struct Card {
     pub blockers: Vec<TaskId>,
     /// The length of the longest chain of tasks before it.
     pub depth: usize,
+    /// The one that saw the files as they are now.
+    pub(super) run: Option<RunId>,
 }
 
 /// What it takes further reading to say of a card.
 pub struct Detail {
-    pub run: Option<Run>,
+    pub run: Option<Arc<Run>>,
     /// The files that it vouches for and that differ from what the run saw.
     pub changed: Vec<String>,
     /// It has paths, and no file fits them.
@@ -44,11 +47,11 @@ pub struct Detail {
 }
 
 impl View {
-    /// `tasks` must be in dependency order.
+    /// `tasks` must be in dependency order. `finding` gives a check's run on the present files, and whether it passed.
     pub(super) fn new(
         plan: Option<Heading>,
         tasks: Vec<Task>,
-        passed: impl Fn(&Task) -> Result<Option<bool>>,
+        mut finding: impl FnMut(&Task) -> Result<Option<(RunId, bool)>>,
         is_live: impl Fn(&SessionId) -> bool,
     ) -> Result<Self> {
         let mut view = Self {
@@ -67,12 +70,12 @@ impl View {
                 depth = depth.max(before.depth + 1);
             }
             let claim = task.holder(is_live).or(task.claim.as_ref().filter(|_| task.is_finished()));
-            let passed = if task.rests_on_evidence() { passed(&task)? } else { None };
+            let (run, passed) = if task.rests_on_evidence() { finding(&task)? } else { None }.unzip();
             let status =
                 task.status(Circumstances { is_blocked: !blockers.is_empty(), is_held: claim.is_some(), passed });
             view.counts[status as usize] += 1;
             view.places.insert(task.id, view.cards.len());
-            view.cards.push(Card { owner: claim.map(|claim| claim.owner.clone()), task, status, blockers, depth });
+            view.cards.push(Card { owner: claim.map(|claim| claim.owner.clone()), task, status, blockers, depth, run });
         }
         Ok(view)
     }

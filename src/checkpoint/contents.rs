@@ -15,8 +15,8 @@ use super::walk::{Ignores, is_ignored, read_ignores};
 use super::{Checkpoints, rows};
 use crate::git::Layout;
 
-/// Python writes it on every run, and many projects have not told Git so.
-const NEVER_CONTENT: &str = "__pycache__";
+/// Python writes the first on every run, and many projects have not told Git so. The second is a submodule's pointer.
+const NEVER_CONTENT: [&str; 2] = ["__pycache__", ".git"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Contents {
@@ -50,11 +50,10 @@ impl Checkpoints {
         let mut folders = HashMap::from([(&b""[..], with_own(outer_ignores(root), b""))]);
         let mut files = Vec::new();
         for (name, state) in &states {
-            let above = folders.get(folders_above(name).next().unwrap_or_default()).filter(|_| !name.starts_with(b"/"));
+            let above = folders.get(folders_above(name).next().unwrap_or_default()).filter(|_| !name.starts_with(b"/") && !NEVER_CONTENT.iter().any(|last| path_of(name).ends_with(last)));
             let inside = above.filter(|ignores| !is_ignored(ignores, || root.join(path_of(name)), state.is_folder()));
             if state.is_folder() {
-                let inside = inside.filter(|_| !path_of(name).ends_with(NEVER_CONTENT)).cloned();
-                folders.extend(inside.map(|ignores| (&name[..], with_own(ignores, name))));
+                folders.extend(inside.cloned().map(|ignores| (&name[..], with_own(ignores, name))));
             } else if let Some(identity) = self.identity(name, *state)
                 && (inside.is_some() || tracked.as_ref().is_some_and(|tracked| tracked.has(name)))
             {

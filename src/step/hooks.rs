@@ -154,7 +154,8 @@ impl Scope {
 
 /// `Bash` for `bash`: hooks know the tools by Claude Code's names.
 pub fn tool_name(name: &str) -> String {
-    let mut letters = name.chars();
+    // Hooks that were written for Claude Code mean its subagents by `Task`.
+    let mut letters = if name == "task" { "lkb" } else { name }.chars();
     letters.next().map(|first| first.to_uppercase().chain(letters).collect()).unwrap_or_default()
 }
 

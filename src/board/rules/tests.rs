@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::board::fields::NewTask;
+use crate::board::plan::RunId;
 use crate::board::task::{Check, Status};
 use crate::board::view::View;
 
@@ -301,7 +302,7 @@ fn the_rules_agree_with_a_plain_model() {
             assert_eq!(outcome.map(drop).map_err(|error| Code::of(&error).unwrap()), expected, "{place}");
             codes.extend(expected.err().map(Code::name));
 
-            let view = View::new(None, graph.in_order(), |_| Ok(Some(true)), |session| graph.is_live(session)).unwrap();
+            let view = View::new(None, graph.in_order(), |_| Ok(Some((RunId(1), true))), |session| graph.is_live(session)).unwrap();
             assert_eq!(view.cards.len(), model.tasks.len(), "{place}");
             for (at, card) in view.cards.iter().enumerate() {
                 let (task, plain) = (&card.task, &model.tasks[&card.task.id]);

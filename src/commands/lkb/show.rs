@@ -28,7 +28,7 @@ impl Lkb {
     pub(super) fn show_board(&self, is_compact: bool, call: &mut Invocation) -> Result<()> {
         let sight = self.sight()?;
         if call.json {
-            return call.report(&board::export(sight.plan.as_ref(), &sight.view, sight.files.as_ref())?, String::new);
+            return call.report(&board::export(sight.plan.as_ref(), &sight.view)?, String::new);
         }
         let mut cards = Vec::from_iter(sight.view.cards.iter().filter(|card| !(is_compact && card.status.is_good())));
         cards.sort_by_key(|card| ORDER.iter().position(|status| *status == card.status));
@@ -101,7 +101,7 @@ impl Lkb {
 
     pub(super) fn export(&self, file: Option<PathBuf>, call: &mut Invocation) -> Result<()> {
         let sight = self.sight()?;
-        let json = text::pretty_json(&board::export(sight.plan.as_ref(), &sight.view, sight.files.as_ref())?)?;
+        let json = text::pretty_json(&board::export(sight.plan.as_ref(), &sight.view)?)?;
         let Some(file) = file.filter(|file| file.as_os_str() != "-") else { return call.say(&json) };
         let saved = fs::replace(&config::expand(&file, &call.paths.folder), format!("{json}\n").as_bytes(), fs::SHARED);
         saved.with_context(|| format!("cannot write {}", file.display()))?;
