@@ -12,6 +12,8 @@ ALTER TABLE workspaces ADD COLUMN plan INTEGER REFERENCES plans;
 ALTER TABLE sessions ADD COLUMN plan INTEGER REFERENCES plans;
 -- JSON: a protocol::TaskRef. The session's is that of its running turn.
 ALTER TABLE sessions ADD COLUMN goal TEXT;
+-- The newest change of any session when this one's checks last ran.
+ALTER TABLE sessions ADD COLUMN checked_through INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE queue ADD COLUMN goal TEXT;
 
 CREATE TABLE tasks (

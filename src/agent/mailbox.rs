@@ -14,7 +14,8 @@ use super::turn::Halt;
 use crate::board::{Actor, Board, words};
 use crate::config::Key;
 use crate::protocol::{
-    Answer, Command, Delivery, Entry, Event, Mode, Plan, Question, QuestionId, Queued, QueuedId, Record, Seq, TaskRef,
+    Activity, Answer, Command, Delivery, Entry, Event, Mode, Plan, Question, QuestionId, Queued, QueuedId, Record, Seq,
+    TaskRef, Unsent,
 };
 use crate::step::Ask;
 use crate::store::{queue, sessions, tidings};
@@ -179,7 +180,7 @@ impl Mailbox {
 
     pub fn hand_back(&mut self, queued: &Queued) -> Result<()> {
         self.journal.store.write(|db| queue::remove(db, queued.id))?;
-        self.journal.publish(Event::Returned { messages: vec![(queued.delivery, queued.text.to_string())] });
+        self.journal.publish(Event::Returned { messages: vec![self.as_typed(queued)] });
         self.forget(queued);
         Ok(())
     }
@@ -193,10 +194,17 @@ impl Mailbox {
         }
         let ids = self.queue.iter().map(|queued| queued.id);
         if self.journal.store.write(|db| ids.into_iter().try_for_each(|id| queue::remove(db, id))).is_ok() {
-            let messages = self.queue.drain(..).map(|queued| (queued.delivery, queued.text.to_string())).collect();
+            let messages = std::mem::take(&mut self.queue).iter().map(|queued| self.as_typed(queued)).collect();
             self.journal.publish(Event::Returned { messages });
             self.show_queue();
         }
+    }
+
+    /// A goal goes back with its check, or sending it again would prove nothing.
+    fn as_typed(&self, Queued { text, delivery, goal, .. }: &Queued) -> Unsent {
+        let task =
+            goal.and_then(|goal| self.board.plan(goal.plan).and_then(|plan| plan.task(&goal.task.to_string())).ok());
+        Unsent { delivery: *delivery, text: text.to_string(), check: task.and_then(|task| Some(task.check?.command)) }
     }
 
     pub fn take_model_choice(&mut self) -> Vec<(Key, String)> {
@@ -210,6 +218,7 @@ impl Mailbox {
     fn handle(&mut self, command: Option<Command>) {
         match command {
             Some(Command::Prompt { text, delivery, attachments }) => self.enqueue(&text, delivery, attachments, None),
+            Some(Command::Pursue { goal, .. }) if self.is_pursuing(goal) => {}
             Some(Command::Pursue { goal, text, attachments }) => {
                 self.enqueue(&text, Delivery::FollowUp, attachments, Some(goal))
             }
@@ -256,9 +265,16 @@ impl Mailbox {
         }
     }
 
+    fn is_pursuing(&self, goal: TaskRef) -> bool {
+        let is_at_work = self.journal.status.borrow().activity != Activity::Idle;
+        let present = self.journal.store.read(|db| sessions::goal(db, &self.journal.session)).unwrap_or_default();
+        is_at_work && (present == Some(goal) || self.queue.iter().any(|queued| queued.goal == Some(goal)))
+    }
+
     fn make_cards(&self, plan: &str) -> Result<()> {
         let has_board = self.journal.status.borrow().has_board;
-        let tasks = if has_board { self.board.add_outline(&Actor::user(), plan)? } else { Vec::new() };
+        let tasks =
+            if has_board { self.board.add_outline(&Actor::agent(&self.journal.session), plan)? } else { Vec::new() };
         if tasks.is_empty() {
             return Ok(());
         }
@@ -285,7 +301,8 @@ impl Mailbox {
         match stored {
             Ok(queued) => self.queue.push_back(queued),
             Err(error) => {
-                journal.publish(Event::Returned { messages: vec![(delivery, text.into())] });
+                journal
+                    .publish(Event::Returned { messages: vec![Unsent { delivery, text: text.into(), check: None }] });
                 journal.publish(Event::Fault { message: format!("{error:#}") });
             }
         }

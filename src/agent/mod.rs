@@ -28,7 +28,7 @@ use tokio::sync::mpsc;
 use turn::{Halt, Turn};
 
 use crate::config::{Config, Key, Name, Setting, Source, asset};
-use crate::protocol::{Activity, Choices, Command, Delivery, Entry, Event, Outcome, Plan, Queued, Record, Seq};
+use crate::protocol::{Activity, Choices, Command, Delivery, Entry, Event, Outcome, Plan, Queued, Record, Seq, Unsent};
 use crate::provider::{Client, Endpoint};
 use crate::step::{Ask, Steps};
 use crate::store::entries::{self, Kind};
@@ -47,8 +47,7 @@ pub struct Agent {
     context: Option<Context>,
     has_started: bool,
     remembered: Choices,
-    /// The open tasks that the model was last told of.
-    told_of_board: String,
+    told: proof::Told,
 }
 
 impl Agent {
@@ -73,7 +72,7 @@ impl Agent {
             context: None,
             has_started: false,
             remembered: Choices::default(),
-            told_of_board: String::new(),
+            told: proof::Told::default(),
         };
         agent.show_model()?;
         if is_planning {
@@ -122,9 +121,14 @@ impl Agent {
         if outcome != Outcome::Done {
             self.mailbox.hand_back_queue();
         }
-        let ended = self
-            .journal
-            .record_with(Entry::TurnEnded(outcome), |db| sessions::set_goal(db, &self.journal.session, None))?;
+        // Someone at the screen will say what they want next. A script goes on with `resume`, and trusts its exit status.
+        let keeps_goal = outcome != Outcome::Done && self.steps.person.is_none();
+        if let Some(goal) = self.journal.store.read(|db| sessions::goal(db, &self.journal.session))? {
+            proof::let_go(&self.steps.scope, goal).ok();
+        }
+        let ended = self.journal.record_with(Entry::TurnEnded(outcome), |db| {
+            if keeps_goal { Ok(()) } else { sessions::set_goal(db, &self.journal.session, None) }
+        })?;
         self.context.iter_mut().for_each(|context| context.apply(&ended));
         if asks_for_plan && self.is_planning() { self.offer_plan() } else { Ok(()) }
     }
@@ -219,7 +223,8 @@ impl Agent {
         };
         self.context = None;
         self.journal.record(Entry::Rewind { to })?;
-        self.journal.publish(Event::Returned { messages: vec![(Delivery::FollowUp, text)] });
+        self.journal
+            .publish(Event::Returned { messages: vec![Unsent { delivery: Delivery::FollowUp, text, check: None }] });
         self.journal.update(|status| status.plan = status.plan.take().and(Some(Plan::Drafting)));
         self.show_model()
     }
@@ -249,7 +254,7 @@ impl Agent {
             journal: &self.journal,
             mailbox: &mut self.mailbox,
             steps: &self.steps,
-            told_of_board: &mut self.told_of_board,
+            told: &mut self.told,
         })
     }
 

@@ -1,15 +1,15 @@
 //! The board's hold on a turn: it cannot end short of its goal, nor leave a regression unsaid.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use anyhow::{Result, anyhow};
 
 use super::turn::{Halt, Turn, result_bytes};
-use crate::board::{Actor, Card, Code, Plan, State, Status, View, words};
+use crate::board::{Actor, Card, Code, Plan, State, Status, Task, words};
 use crate::check::{self, Pass};
-use crate::protocol::{CallId, Entry, TaskRef};
-use crate::step::{Caller, Limits, Steps};
+use crate::protocol::{CallId, Entry, TaskId, TaskRef};
+use crate::step::{Caller, Limits, Scope};
 use crate::store::sessions;
 use crate::util::text;
 
@@ -21,12 +21,17 @@ const MOST_LISTED: usize = 30;
 /// What a turn remembers for the board's sake.
 #[derive(Default)]
 pub struct Proof {
-    /// Since the checks last ran.
-    pub has_changed_files: bool,
     goal: Option<TaskRef>,
     rounds: u32,
     idle_rounds: u32,
-    has_told: bool,
+    has_listed_open_tasks: bool,
+}
+
+/// What the model has heard of the board, so that it hears nothing twice.
+#[derive(Default)]
+pub struct Told {
+    open_tasks: String,
+    regressions: HashSet<TaskId>,
 }
 
 impl Turn<'_> {
@@ -39,11 +44,11 @@ impl Turn<'_> {
             task if task.is_finished() => Ok(task),
             task => update.claim(task),
         });
-        let task = claimed.map_err(Halt::Failed)?;
-        let ending = task.command().map_or("kitty marks it done".into(), |command| {
+        let task = claimed.map_err(|denial| self.drop_goal(denial))?;
+        let ending = task.command().map_or("complete it if it is done.".into(), |command| {
             format!("kitty runs its check, and you go on until that passes. Make it pass by doing the work. The check: {command}")
         });
-        proof.goal = Some(goal);
+        proof.goal = Some(goal).filter(|_| task.check.is_some());
         Ok(self.record(Entry::Reminder {
             text: format!("This request is task {} on the board. When you stop, {ending}", task.id),
         })?)
@@ -51,98 +56,121 @@ impl Turn<'_> {
 
     /// The model has stopped. Breaks if it may.
     pub async fn prove(&mut self, proof: &mut Proof) -> Result<ControlFlow<()>, Halt> {
-        let has_changed = std::mem::take(&mut proof.has_changed_files);
-        let rechecks = has_changed && self.steps.scope.has_board();
-        let board = &self.steps.scope.board;
+        let (scope, session) = (&self.steps.scope, &self.journal.session);
         let plan = match proof.goal {
-            Some(goal) => Some(board.plan(goal.plan)?),
-            None if rechecks => board.current()?.filter(|plan| plan.heading.state == State::Active),
-            None => None,
+            Some(goal) => Some(scope.board.plan(goal.plan)?),
+            None => active_plan(scope)?,
         };
-        let Some(plan) = plan else { return Ok(ControlFlow::Break(())) };
-        let (actor, call, cancel) =
-            (Actor::agent(&self.journal.session), CallId("checks".into()), self.mailbox.cancel_token());
+        let mark_checked = || self.journal.store.write(|db| sessions::mark_checked(db, session));
+        let Some(plan) = plan else { return Ok(mark_checked().map(ControlFlow::Break)?) };
+        scope.protector.record_company().await?;
+        let has_changed = self.journal.store.read(|db| sessions::has_unchecked_changes(db, session))?;
+        let rechecks = has_changed && scope.has_board();
+
+        let (actor, call, cancel) = (Actor::agent(session), CallId("checks".into()), self.mailbox.cancel_token());
         let result_bytes = result_bytes(self.context.client.window(), 4);
         let limits = Limits { result_bytes, seen: &HashMap::new(), cancel: &cancel, caller: Caller::Model };
         let mut pass = Pass::new(&plan, &actor, self.steps, &call, &limits);
         let checks = async {
-            if rechecks
-                && let Err(error) = pass.recheck().await
-                && Code::of(&error).is_none()
-            {
-                return Err(error);
+            let rechecked = if rechecks { pass.recheck().await } else { Ok(()) };
+            match (rechecked, proof.goal) {
+                (Err(error), _) if Code::of(&error).is_none() => Err(error),
+                (_, Some(goal)) => pass.pursue(goal.task).await,
+                (_, None) => Ok(()),
             }
-            let Some(goal) = proof.goal else { return Ok(()) };
-            pass.complete(&goal.task.to_string(), None).await
         };
         let outcome = self.mailbox.attend(checks).await;
         if cancel.is_cancelled() {
             return Err(Halt::Interrupted);
         }
+        mark_checked()?;
         pass.notices().iter().chain(&pass.summary()).try_for_each(|notice| self.journal.notice(notice))?;
         let report = text::both_ends(&pass.report(), 3 * result_bytes).replace("</kitty>", "&lt;/kitty>");
-        let text = match outcome.as_ref().map_err(Code::of) {
-            Ok(()) | Err(Some(Code::AlreadyResolved)) if !rechecks || proof.has_told => None,
-            Ok(()) | Err(Some(Code::AlreadyResolved)) => {
-                let has_failure = pass.verdicts.iter().any(|verdict| !verdict.status.is_good());
-                self.loose_ends(&plan, has_failure.then_some(&report)).await?.inspect(|_| proof.has_told = true)
+        let text = match outcome {
+            Ok(()) if rechecks => self.loose_ends(&plan, &report, proof).await?,
+            Ok(()) => None,
+            Err(denial) if Code::of(&denial).is_some_and(Code::calls_for_work) => {
+                Some(proof.another_round(&denial, &report, has_changed)?)
             }
-            Err(Some(Code::CheckFailed | Code::PrerequisiteFailed | Code::CheckUnsettled | Code::StaleRevision | Code::Blocked | Code::NeedsRecheck)) => {
-                (proof.rounds, proof.idle_rounds) =
-                    (proof.rounds + 1, if has_changed { 0 } else { proof.idle_rounds + 1 });
-                let denial = outcome.err().map(|denial| denial.to_string()).unwrap_or_default();
-                if proof.rounds >= MOST_ROUNDS || proof.idle_rounds >= MOST_IDLE_ROUNDS {
-                    let why =
-                        if proof.rounds < MOST_ROUNDS { ", and the model has stopped changing anything" } else { "" };
-                    return Err(Halt::Failed(anyhow!(
-                        "the goal is not verified after {} tries{why}.\n{}",
-                        proof.rounds,
-                        pass.report()
-                    )));
-                }
-                Some(format!("You are not finished. {denial}\n{report}"))
-            }
-            Err(_) => {
-                return outcome
-                    .map(ControlFlow::Break)
-                    .map_err(|error| Halt::Failed(error.context("the goal is not verified")));
-            }
+            Err(error) => return Err(Halt::Failed(error.context("the goal is not verified"))),
         };
         text.map_or(Ok(ControlFlow::Break(())), |text| {
             Ok(ControlFlow::Continue(self.record(Entry::Reminder { text })?))
         })
     }
 
-    /// What has just failed, and what is still open unless the model has heard that very list before.
-    async fn loose_ends(&mut self, plan: &Plan, failures: Option<&String>) -> Result<Option<String>> {
+    /// Each finished task that has come to fail, and once in a turn what is still open.
+    async fn loose_ends(&mut self, plan: &Plan, report: &str, proof: &mut Proof) -> Result<Option<String>> {
         let (view, _) = check::view(plan, &self.steps.scope).await?;
-        let open = open_tasks(&view, self.steps);
-        let is_news = open != std::mem::replace(self.told_of_board, open.clone());
-        let failures = failures
-            .map(|report| format!("Your changes made finished tasks stale, so kitty reran their checks:\n{report}\n"));
-        Ok((failures.is_some() || is_news && !open.is_empty()).then(|| {
-            format!(
-                "{}Not finished on the board:\n{open}\nMend what you broke, and complete what is part of this request. \
-                 Leave anything else as it is. Then give your whole final report, and say what is left.",
-                failures.unwrap_or_default()
-            )
-        }))
+        let own = Actor::agent(&self.journal.session).name;
+        let is_elsewhere = |card: &Card| card.status == Status::Running && card.owner.as_ref() != Some(&own);
+        let wanting = view.cards.iter().filter(|card| !card.status.is_good() && !is_elsewhere(card));
+        let failing = wanting.clone().filter(|card| card.status == Status::Failed && card.task.is_finished());
+        let now = Told {
+            open_tasks: words::lines(wanting, MOST_LISTED),
+            regressions: failing.map(|card| card.task.id).collect(),
+        };
+        let before = std::mem::replace(self.told, now);
+        let has_regressed = !self.told.regressions.is_subset(&before.regressions);
+        let is_news = !self.told.open_tasks.is_empty() && self.told.open_tasks != before.open_tasks;
+        if !(has_regressed || is_news && !proof.has_listed_open_tasks) {
+            return Ok(None);
+        }
+        proof.has_listed_open_tasks = true;
+        let rechecks = if has_regressed {
+            format!("Files changed, so kitty reran the checks of finished tasks:\n{report}\n")
+        } else {
+            String::new()
+        };
+        Ok(Some(format!(
+            "{rechecks}Not finished on the board:\n{}\nMend whatever your changes broke, and complete what is part of this request. \
+             Leave anything else as it is. Then give your whole final report, and say what is left.",
+            self.told.open_tasks
+        )))
+    }
+
+    /// A goal that cannot even be begun would otherwise fail every later turn too.
+    fn drop_goal(&self, why: anyhow::Error) -> Halt {
+        let dropped = self.journal.store.write(|db| sessions::set_goal(db, &self.journal.session, None));
+        dropped.map_or_else(Halt::Unsaved, |()| Halt::Failed(why))
     }
 }
 
-/// For a model that has lost its memory of the board. Statuses that depend on files are left out, to spare the look.
-pub fn restatement(steps: &Steps) -> Result<Option<String>> {
-    let Some(plan) = steps.scope.board.current()?.filter(|_| steps.scope.has_board()) else { return Ok(None) };
-    let view = plan.view(None)?;
-    let open = words::lines(view.cards.iter().filter(|card| !card.task.is_settled()), MOST_LISTED);
-    Ok((!open.is_empty() && plan.heading.state == State::Active).then(|| {
-        format!("The open tasks on the board, where you are {}:\n{open}", Actor::agent(&steps.scope.session).name)
-    }))
+impl Proof {
+    /// What to tell the model, unless it has had its chances.
+    fn another_round(&mut self, denial: &anyhow::Error, report: &str, has_changed: bool) -> Result<String, Halt> {
+        (self.rounds, self.idle_rounds) = (self.rounds + 1, if has_changed { 0 } else { self.idle_rounds + 1 });
+        if self.rounds < MOST_ROUNDS && self.idle_rounds < MOST_IDLE_ROUNDS {
+            return Ok(format!("You are not finished. {denial}\n{report}"));
+        }
+        let why = if self.rounds < MOST_ROUNDS { ", and the model has stopped changing anything" } else { "" };
+        let last = if report.is_empty() { denial.to_string() } else { report.into() };
+        Err(Halt::Failed(anyhow!("the goal is not verified after {} tries{why}.\n{last}", self.rounds)))
+    }
 }
 
-/// Without those that someone else is working on.
-fn open_tasks(view: &View, steps: &Steps) -> String {
-    let own = Actor::agent(&steps.scope.session).name;
-    let is_elsewhere = |card: &Card| card.status == Status::Running && card.owner.as_ref() != Some(&own);
-    words::lines(view.cards.iter().filter(|card| !card.status.is_good() && !is_elsewhere(card)), MOST_LISTED)
+/// Frees the goal's task, unless it is finished or has passed to someone else.
+pub fn let_go(scope: &Scope, goal: TaskRef) -> Result<()> {
+    let (plan, actor) = (scope.board.plan(goal.plan)?, Actor::agent(&scope.session));
+    let is_own = |task: &Task| !task.is_finished() && task.claim.as_ref().is_some_and(|claim| actor.holds(claim));
+    match plan.task(&goal.task.to_string()).ok().filter(is_own) {
+        Some(task) => plan.update(&actor, |update| update.release(update.graph.task(task.id)?)).map(drop),
+        None => Ok(()),
+    }
+}
+
+/// For a model that has lost its memory of the board.
+pub async fn restatement(scope: &Scope) -> Result<Option<String>> {
+    let Some(plan) = active_plan(scope)? else { return Ok(None) };
+    let (view, _) = check::view(&plan, scope).await?;
+    let open = words::lines(
+        view.cards.iter().filter(|card| !card.task.is_settled() || card.status == Status::Failed),
+        MOST_LISTED,
+    );
+    Ok((!open.is_empty())
+        .then(|| format!("The open tasks on the board, where you are {}:\n{open}", Actor::agent(&scope.session).name)))
+}
+
+fn active_plan(scope: &Scope) -> Result<Option<Plan>> {
+    Ok(scope.board.current()?.filter(|plan| scope.has_board() && plan.heading.state == State::Active))
 }

@@ -11,7 +11,7 @@ use super::compaction::Pressure;
 use super::context::Context;
 use super::instructions::{self, Instructions};
 use super::mailbox::Mailbox;
-use super::proof::Proof;
+use super::proof::{Proof, Told};
 use super::repeats::{self, Repeats, Verdict};
 use super::{Journal, direct, hooks, prose_call, setup};
 use crate::config::{Config, Key};
@@ -76,7 +76,7 @@ pub struct Turn<'a> {
     pub journal: &'a Journal,
     pub mailbox: &'a mut Mailbox,
     pub steps: &'a Steps,
-    pub told_of_board: &'a mut String,
+    pub told: &'a mut Told,
 }
 
 impl Turn<'_> {
@@ -309,7 +309,7 @@ impl Turn<'_> {
             for (call, Done { result, touched, notices, halt, .. }) in batch.iter().zip(finished) {
                 fingerprints.push(Repeats::fingerprint(call, &result));
                 folders.extend(touched.iter().flat_map(|path| instructions::folders_down_to(path, &steps.scope.paths)));
-                progress.proof.has_changed_files |= result.change.is_some();
+
                 self.record(Entry::Result(result))?;
                 notices.iter().try_for_each(|notice| self.journal.notice(notice))?;
                 halted = halt.inspect(|_| cancel.cancel()).or(halted);

@@ -51,6 +51,12 @@ impl Code {
         Denial { code: self, task: task.into(), message: message.into() }.into()
     }
 
+    /// Whether whoever was denied can get past it by working on.
+    pub fn calls_for_work(self) -> bool {
+        use Code::*;
+        matches!(self, Blocked | CheckFailed | CheckUnsettled | NeedsRecheck | PrerequisiteFailed | StaleRevision)
+    }
+
     pub fn of(error: &anyhow::Error) -> Option<Self> {
         error.downcast_ref::<Denial>().map(|denial| denial.code)
     }

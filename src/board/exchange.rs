@@ -38,7 +38,7 @@ pub struct Exported<'a> {
     check: Option<&'a str>,
     check_folder: Option<String>,
     check_author: Option<Author>,
-    failed_check: Option<&'a str>,
+    former_check: Option<&'a str>,
     paths: &'a [String],
     finished: Option<Timestamp>,
     flag: Option<Flag>,
@@ -60,7 +60,7 @@ impl<'a> Exported<'a> {
             check: task.command(),
             check_folder: task.check.as_ref().map(|check| check.folder.to_string_lossy().into()),
             check_author: task.check.as_ref().map(|check| check.author),
-            failed_check: task.failed_check.as_deref(),
+            former_check: task.former_check.as_deref(),
             paths: &task.paths,
             finished: task.finished_at(),
             flag: task.flag(),
@@ -84,7 +84,7 @@ struct Standing {
     flag: Option<Flag>,
     check_folder: Option<String>,
     check_author: Option<Author>,
-    failed_check: Option<String>,
+    former_check: Option<String>,
 }
 
 /// `json` is an export, or only its list of tasks.
@@ -101,7 +101,7 @@ pub fn import(json: &str, origin: Origin) -> Result<Vec<NewTask>> {
 
 fn read_task(task: Value, origin: Origin) -> Result<NewTask> {
     const NOT_FIELDS: [&str; 9] =
-        ["status", "owner", "blockers", "check_folder", "check_author", "failed_check", "finished", "flag", "evidence"];
+        ["status", "owner", "blockers", "check_folder", "check_author", "former_check", "finished", "flag", "evidence"];
     let Value::Object(mut fields) = in_lower_case(task) else { bail!("it should be an object with a subject") };
     if let Some(Value::String(status)) = fields.get_mut("status") {
         *status = status.trim().to_lowercase();
@@ -127,7 +127,7 @@ fn read_task(task: Value, origin: Origin) -> Result<NewTask> {
             standing.flag.or(is_doubted.then(|| Flag { task: TaskId(*TaskId::ALL.start()), cause: Cause::Imported }));
         new.task.stage = Stage::Finished { at: standing.finished.unwrap_or_else(Timestamp::now), flag };
     }
-    (new.task.has_failed, new.task.failed_check) = (standing.failed_check.is_some(), standing.failed_check);
+    (new.task.has_failed, new.task.former_check) = (standing.status == Some(Status::Failed), standing.former_check);
     Ok(new)
 }
 

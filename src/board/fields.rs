@@ -102,17 +102,19 @@ impl Fields {
 }
 
 impl Patch {
-    /// All but the dependencies. Giving a check's command again changes nothing, not even whose it is.
+    /// All but the dependencies. A person who gives a check's command again makes it theirs, and an agent does not.
     pub(super) fn write_to(&self, task: &mut Task) {
         fn set<T: Clone>(field: &mut T, value: Option<&T>) {
             value.into_iter().for_each(|value| field.clone_from(value));
         }
-        let command = |check: &Option<Check>| check.as_ref().map(|check| check.command.clone());
-        let present = command(&task.check);
+        let is_repeat = |check: &&Option<Check>| {
+            check.as_ref().is_some_and(|check| check.author == Author::Agent && task.command() == Some(&check.command))
+        };
+        let check = self.check.as_ref().filter(|check| !is_repeat(check));
         set(&mut task.subject, self.subject.as_ref());
         set(&mut task.description, self.description.as_ref());
         set(&mut task.priority, self.priority.as_ref());
-        set(&mut task.check, self.check.as_ref().filter(|check| command(check) != present));
+        set(&mut task.check, check);
         set(&mut task.paths, self.paths.as_ref());
     }
 }

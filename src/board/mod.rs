@@ -32,10 +32,10 @@ pub use task::{Actor, Author, Check, Stage, Status, Task};
 pub use view::{Card, Detail, View};
 
 use crate::config::{Config, Paths, Secrets};
-use crate::protocol::{SessionId, TaskRef};
+use crate::protocol::{PlanId, SessionId, TaskRef};
 use crate::store::lock::SessionLock;
 use crate::store::workspaces::WorkspaceId;
-use crate::store::{Connection, Store};
+use crate::store::{Connection, Store, sessions};
 use crate::util::{fs, text};
 
 /// A project's board, as one workspace and perhaps one session see it.
@@ -47,6 +47,8 @@ pub struct Board {
     project: WorkspaceId,
     pub workspace: WorkspaceId,
     session: Option<SessionId>,
+    /// In place of whichever is current.
+    chosen: Option<PlanId>,
 }
 
 impl Board {
@@ -56,7 +58,15 @@ impl Board {
         [project, workspace]: [WorkspaceId; 2],
         session: Option<SessionId>,
     ) -> Self {
-        Self { store, paths: config.paths.clone(), secrets: config.secrets.clone(), project, workspace, session }
+        Self {
+            store,
+            paths: config.paths.clone(),
+            secrets: config.secrets.clone(),
+            project,
+            workspace,
+            session,
+            chosen: None,
+        }
     }
 
     pub fn origin(&self, author: Author) -> Origin<'_> {
@@ -66,6 +76,10 @@ impl Board {
     /// The same board, with paths and checks taken from the workspace's root.
     pub fn at_root(&self) -> Self {
         Self { paths: Paths { folder: self.paths.workspace.clone(), ..self.paths.clone() }, ..self.clone() }
+    }
+
+    pub fn on_plan(self, chosen: Option<PlanId>) -> Self {
+        Self { chosen, ..self }
     }
 
     /// Something in this folder changes after every update, by any process.
@@ -95,18 +109,27 @@ impl Board {
         }
     }
 
-    /// The task for a request and its check. Making the same request again takes up the same task.
+    /// The task for a request and its check. The same request again takes up the same task, and so does
+    /// the same check in a session whose goal is unmet.
     pub fn goal(&self, actor: &Actor, request: &str, check: String) -> Result<TaskRef> {
         let subject = text::headline(request, 100);
         let description = (subject != request.trim()).then(|| text::both_ends(request, 4000).into_owned());
         let new = Fields { subject: Some(subject), description, check: Some(check), ..Fields::default() }
             .into_task(self.origin(actor.kind))?;
         let plan = self.plan_to_add_to(actor)?;
+        let unmet =
+            self.session.as_ref().map_or(Ok(None), |session| self.store.read(|db| sessions::goal(db, session)))?;
         let task = plan.update(actor, |update| {
-            for id in update.graph.named(&new.task.subject)? {
-                let task = update.graph.task(id)?;
-                let is_same = (&task.description, &task.check) == (&new.task.description, &new.task.check);
-                if is_same && task.after.is_empty() && update.graph.holder(&task).is_none() {
+            let unmet = unmet.filter(|goal| goal.plan == plan.heading.id).map(|goal| goal.task);
+            for id in unmet.into_iter().chain(update.graph.named(&new.task.subject)?) {
+                let Some(task) = update.graph.find(id)? else { continue };
+                let is_plain = task.after.is_empty()
+                    && task.paths.is_empty()
+                    && update.graph.holder(&task).is_none_or(|claim| claim.lease == self.session);
+                if is_plain
+                    && task.check == new.task.check
+                    && (unmet == Some(id) || task.description == new.task.description)
+                {
                     return Ok(id);
                 }
             }
@@ -115,7 +138,7 @@ impl Board {
         Ok(TaskRef { plan: plan.heading.id, task })
     }
 
-    /// A card for each numbered step of a plan that the person has accepted, each after the one before.
+    /// A card for each numbered step of a plan that has been accepted, each after the one before.
     pub fn add_outline(&self, actor: &Actor, markdown: &str) -> Result<Vec<Task>> {
         let steps = outline::steps(markdown).into_iter().map(|step| step.into_task(self.origin(actor.kind)));
         let steps = steps.collect::<Result<Vec<_>>>()?;

@@ -119,7 +119,7 @@ impl Plan {
     /// Frees a task for an agent, unless it is someone else's, and returns the prompt for it.
     pub fn hand_over(&self, actor: &Actor, id: TaskId) -> Result<String> {
         let task = self.update(actor, |update| match update.graph.task(id)? {
-            task if update.graph.holder(&task).is_some_and(|claim| claim.lease.is_none()) => update.release(task),
+            task if update.graph.holder(&task).is_some() => update.release(task),
             task => Ok(task),
         })?;
         Ok(format!("{}\n\n{}", task.subject, task.description).trim_end().into())
@@ -135,7 +135,12 @@ impl Plan {
         self.board.write(|db| {
             // Dependents first, so that none is flagged only to be reopened.
             let later = self.rows(db).all()?.into_iter().rev().filter(is_later);
-            self.apply(db, actor, |update| later.map(|task| update.reopen(task, "by a rewind")).collect())
+            let reopened: Vec<_> =
+                self.apply(db, actor, |update| later.map(|task| update.reopen(task, "by a rewind")).collect())?;
+            if !reopened.is_empty() && Heading::read(db, self.heading.id)?.state == State::Completed {
+                self.set_state(db, actor, State::Active)?;
+            }
+            Ok(reopened)
         })
     }
 
@@ -199,10 +204,9 @@ impl Plan {
             changed
                 .extend(scope.changed(&seen, &files.contents).iter().map(|name| path_of(name).display().to_string()));
         }
-        let matches_nothing =
-            files.is_some_and(|files| !card.task.paths.is_empty() && scope.files(&files.contents).is_empty());
+        let unmatched = files.map(|files| scope.unmatched(&files.contents)).unwrap_or_default();
         let dependents = self.read(|rows| rows.dependents(card.task.id))?;
-        Ok(Detail { run, changed, matches_nothing, dependents })
+        Ok(Detail { run, changed, unmatched, dependents })
     }
 
     /// The latest, newest first.
@@ -229,7 +233,10 @@ impl Plan {
         View::new(Some(Heading::read(db, self.heading.id)?), rows.all()?, finding, |session| rows.is_live(session))
     }
 
-    pub(super) fn release_all(&self, db: &Connection, actor: &Actor) -> Result<()> {
+    /// It releases every claim.
+    pub(super) fn set_state(&self, db: &Connection, actor: &Actor, state: State) -> Result<()> {
+        db.execute("UPDATE plans SET state = ? WHERE id = ?", (state.name(), self.heading.id.0))?;
+        self.note(db, actor, None, "plan", state.name().into())?;
         let mut open = self.rows(db).all()?.into_iter().filter(|task| !task.is_finished());
         let actor = &Actor { is_forcing: true, ..actor.clone() };
         self.apply(db, actor, |update| open.try_for_each(|task| update.release(task).map(drop)))
@@ -258,7 +265,9 @@ impl Plan {
 
     fn update_in<T>(&self, db: &Connection, actor: &Actor, work: impl FnOnce(&mut Update) -> Result<T>) -> Result<T> {
         Heading::read(db, self.heading.id)?.ensure_active()?;
-        self.board.keep_to(db, self.heading.id)?;
+        if self.board.chosen.is_none() {
+            self.board.keep_to(db, self.heading.id)?;
+        }
         self.apply(db, actor, work)
     }
 

@@ -57,7 +57,7 @@ impl Heading {
     pub(super) fn ensure_active(&self) -> Result<()> {
         let (Self { id, name, state }, verb) = (self, if self.state.has_ended() { "reopen" } else { "use" });
         let message =
-            || format!("the plan \"{name}\" is {}; the user can take it up with `lkb plan {verb} {id}`", state.name());
+            || format!("the plan \"{name}\" is {}; `kitty lkb plan {verb} {id}` takes it up again", state.name());
         ensure!(*state == State::Active, Code::PlanNotActive.deny(None, message()));
         Ok(())
     }
@@ -123,9 +123,7 @@ impl Board {
                 self.choose(db, heading.id)?;
             }
             if state != std::mem::replace(&mut heading.state, state) {
-                db.execute("UPDATE plans SET state = ? WHERE id = ?", params![state.name(), heading.id.0])?;
-                plan.note(db, actor, None, "plan", state.name().into())?;
-                plan.release_all(db, actor)?;
+                plan.set_state(db, actor, state)?;
             }
             Ok(self.open(heading))
         })
@@ -141,7 +139,7 @@ impl Board {
     /// A session and a workspace keep to the plan that they first wrote to, until they are given another.
     pub(super) fn keep_to(&self, db: &Connection, plan: PlanId) -> Result<()> {
         let session = self.session.as_ref().map(|session| &session.0);
-        db.prepare_cached("UPDATE sessions SET plan = ?1 WHERE id = ?2 AND plan IS NOT ?1")?
+        db.prepare_cached("UPDATE sessions SET plan = ? WHERE id = ? AND plan IS NULL")?
             .execute(params![plan.0, session])?;
         db.prepare_cached("UPDATE workspaces SET plan = ? WHERE id = ? AND plan IS NULL")?
             .execute([plan.0, self.workspace.0])?;
@@ -149,20 +147,25 @@ impl Board {
     }
 
     fn choose(&self, db: &Connection, plan: PlanId) -> Result<()> {
+        db.execute(
+            "UPDATE sessions SET plan = ? WHERE id = ?",
+            params![plan.0, self.session.as_ref().map(|session| &session.0)],
+        )?;
         db.execute("UPDATE workspaces SET plan = ? WHERE id = ?", [plan.0, self.workspace.0])?;
-        self.keep_to(db, plan)
+        Ok(())
     }
 
     /// The session's unless that has ended, else the workspace's, else the main worktree's, else the newest.
     fn current_in(&self, db: &Connection) -> Result<Option<Heading>> {
-        let condition = "id = coalesce(
+        let condition = "id = coalesce(?4,
             (SELECT plan FROM sessions s JOIN plans p ON p.id = plan
              WHERE s.id = ?1 AND project = ?3 AND state IN ('active', 'suspended')),
             (SELECT plan FROM workspaces w JOIN plans p ON p.id = plan
              WHERE w.id IN (?2, ?3) AND project = ?3 ORDER BY w.id = ?2 DESC),
             (SELECT max(id) FROM plans WHERE project = ?3))";
         let session = self.session.as_ref().map(|session| &session.0);
-        Ok(headings(db, condition, params![session, self.workspace.0, self.project.0])?.pop())
+        Ok(headings(db, condition, params![session, self.workspace.0, self.project.0, self.chosen.map(|plan| plan.0)])?
+            .pop())
     }
 
     fn create(&self, db: &Connection, actor: &Actor, name: Option<String>) -> Result<Plan> {

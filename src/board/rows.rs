@@ -128,8 +128,10 @@ impl Rows<'_> {
 
     /// What was found of each task whose check has run on this basis.
     pub fn findings(&self, basis: Basis) -> Result<HashMap<TaskId, (RunId, bool)>> {
-        let mut query = self.db.prepare_cached("SELECT task, run, passed FROM evidence WHERE plan = ? AND basis = ?")?;
-        let found = query.query_map([self.plan.0, basis.0], |row| Ok((row.get(0)?, (RunId(row.get(1)?), row.get(2)?))))?;
+        let mut query =
+            self.db.prepare_cached("SELECT task, run, passed FROM evidence WHERE plan = ? AND basis = ?")?;
+        let found =
+            query.query_map([self.plan.0, basis.0], |row| Ok((row.get(0)?, (RunId(row.get(1)?), row.get(2)?))))?;
         Ok(found.collect::<Result<_, _>>()?)
     }
 

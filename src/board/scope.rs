@@ -11,14 +11,36 @@ use crate::checkpoint::{Contents, Name, path_of};
 
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
-/// A pattern names a file or a folder, by those very characters or else as a glob.
-pub struct Scope(Vec<(String, Option<GlobMatcher>)>);
+pub struct Scope(Vec<Pattern>);
+
+/// It names a file or a folder, by those very characters or else as a glob.
+struct Pattern {
+    text: String,
+    glob: Option<GlobMatcher>,
+}
+
+impl Pattern {
+    /// The places in `all` of the files that it names, or that are in a folder that it names.
+    fn find(&self, all: &[(Name, u64)]) -> impl Iterator<Item = usize> {
+        // The plain text at its start picks one stretch of the sorted names, and that at its end rules out most others.
+        let start = self.text.split(WILDCARDS).next().unwrap_or_default().as_bytes();
+        let end = self.text.rsplit(['*', '?', ']', '}', '\\', '/']).next().unwrap_or_default();
+        let end = memchr::memmem::Finder::new(end);
+        let stretch = (all.partition_point(|(name, _)| name[..] < *start)..all.len())
+            .take_while(move |at| all[*at].0.starts_with(start));
+        stretch.filter(move |at| {
+            let (name, path) = (&all[*at].0, path_of(&all[*at].0));
+            let is_match = |glob: &GlobMatcher| path.ancestors().any(|path| glob.is_match(path));
+            end.find(name).is_some() && (path.starts_with(&self.text) || self.glob.as_ref().is_some_and(is_match))
+        })
+    }
+}
 
 impl Scope {
     pub fn new(patterns: &[String]) -> Result<Self, globset::Error> {
         let compile = |pattern: &String| {
             let glob = pattern.contains(WILDCARDS).then(|| GlobBuilder::new(pattern).literal_separator(true).build());
-            Ok((pattern.clone(), glob.transpose()?.map(|glob| glob.compile_matcher())))
+            Ok(Pattern { text: pattern.clone(), glob: glob.transpose()?.map(|glob| glob.compile_matcher()) })
         };
         patterns.iter().map(compile).collect::<Result<_, _>>().map(Self)
     }
@@ -33,19 +55,14 @@ impl Scope {
         if self.0.is_empty() {
             return all.iter().collect();
         }
-        let mut chosen = BTreeSet::new();
-        for (pattern, glob) in &self.0 {
-            // What comes before any wildcard narrows the search to one stretch of the sorted names.
-            let start = pattern.split(WILDCARDS).next().unwrap_or_default().as_bytes();
-            let stretch = (all.partition_point(|(name, _)| name[..] < *start)..all.len())
-                .take_while(|at| all[*at].0.starts_with(start));
-            chosen.extend(stretch.filter(|at| {
-                let path = path_of(&all[*at].0);
-                path.starts_with(pattern)
-                    || glob.as_ref().is_some_and(|glob| path.ancestors().any(|path| glob.is_match(path)))
-            }));
-        }
+        let chosen = BTreeSet::from_iter(self.0.iter().flat_map(|pattern| pattern.find(all)));
         chosen.into_iter().map(|at| &all[at]).collect()
+    }
+
+    /// The patterns that no file fits.
+    pub fn unmatched(&self, contents: &Contents) -> Vec<String> {
+        let unmatched = self.0.iter().filter(|pattern| pattern.find(&contents.files).next().is_none());
+        unmatched.map(|pattern| pattern.text.clone()).collect()
     }
 
     /// The files that were added, changed or removed between the two.

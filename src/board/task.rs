@@ -35,9 +35,13 @@ pub struct Task {
     pub claim: Option<Claim>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_failed: bool,
-    /// The check as it was when it failed, if an agent has changed it since.
+    pub author: Author,
+    /// A person wrote it, and an agent has changed their words.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_reworded: bool,
+    /// The check as it was when it failed or passed, if an agent has changed it since.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub failed_check: Option<String>,
+    pub former_check: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,9 +53,10 @@ pub struct Check {
     pub author: Author,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Author {
+    #[default]
     Person,
     Agent,
 }
@@ -104,6 +109,8 @@ pub struct Actor {
     pub kind: Author,
     /// What its claims are leased to.
     pub lease: Option<SessionId>,
+    /// A person at a session's screen can do what they like with its agent's claims.
+    pub directs: Option<SessionId>,
     /// It may override other people's claims.
     pub is_forcing: bool,
 }
@@ -187,17 +194,22 @@ impl Task {
 impl Actor {
     pub fn agent(session: &SessionId) -> Self {
         let name = format!("agent-{:.4}", session.0);
-        Self { name, kind: Author::Agent, lease: Some(session.clone()), is_forcing: false }
+        Self { name, kind: Author::Agent, lease: Some(session.clone()), directs: None, is_forcing: false }
     }
 
     /// The person who is logged in.
     pub fn user() -> Self {
         let name = std::env::var("USER").ok().filter(|name| !name.is_empty()).unwrap_or("user".into());
-        Self { name, kind: Author::Person, lease: None, is_forcing: false }
+        Self { name, kind: Author::Person, lease: None, directs: None, is_forcing: false }
+    }
+
+    pub fn user_of(session: &SessionId) -> Self {
+        Self { directs: Some(session.clone()), ..Self::user() }
     }
 
     pub fn holds(&self, claim: &Claim) -> bool {
-        claim.owner == self.name && (claim.lease.is_none() || claim.lease == self.lease)
+        let is_own = claim.owner == self.name && (claim.lease.is_none() || claim.lease == self.lease);
+        is_own || claim.lease.is_some() && claim.lease == self.directs
     }
 }
 

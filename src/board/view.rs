@@ -41,8 +41,8 @@ pub struct Detail {
     pub run: Option<Arc<Run>>,
     /// The files that it vouches for and that differ from what the run saw.
     pub changed: Vec<String>,
-    /// It has paths, and no file fits them.
-    pub matches_nothing: bool,
+    /// Those of its paths that no file fits.
+    pub unmatched: Vec<String>,
     pub dependents: Vec<TaskId>,
 }
 

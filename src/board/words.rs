@@ -5,7 +5,15 @@ use super::task::{Author, Stage, Status, Task};
 use super::view::{Card, Detail, View};
 use crate::util::text;
 
-pub const CHECK_CHANGED: &str = "check changed after it failed";
+/// What an agent has done to a card that the person may want to look into.
+pub fn warnings(task: &Task) -> impl Iterator<Item = &'static str> {
+    let changed = if task.has_failed { "check changed after it failed" } else { "check changed after it passed" };
+    task.former_check.iter().map(move |_| changed).chain(task.is_reworded.then_some("reworded by an agent"))
+}
+
+pub fn unmatched(patterns: &[String]) -> Option<String> {
+    (!patterns.is_empty()).then(|| format!("no file fits {}, or Git ignores it", text::some_of(patterns, 5)))
+}
 
 /// Such as `Plan 1: 2 ready, 1 done, 2 verified`.
 pub fn tally(view: &View) -> String {
@@ -26,9 +34,8 @@ pub fn remarks(Card { task, owner, blockers, .. }: &Card) -> Vec<String> {
         (!blockers.is_empty() && !task.is_finished()).then(|| format!("waits for {}", list(blockers))),
         task.flag().map(|flag| flag.to_string()),
         (task.priority != 0 && !task.is_finished()).then(|| format!("priority {}", task.priority)),
-        task.failed_check.as_ref().map(|_| CHECK_CHANGED.into()),
     ];
-    remarks.into_iter().flatten().collect()
+    warnings(task).map(String::from).chain(remarks.into_iter().flatten()).collect()
 }
 
 pub fn line(card: &Card) -> String {
@@ -105,19 +112,20 @@ pub fn facts(Card { task, owner, .. }: &Card, detail: &Detail) -> Vec<(&'static 
         let author = if check.author == Author::Person { "the user" } else { "an agent" };
         format!("{} (set by {author}{place})", text::escaped(&check.command))
     });
-    let no_match = if detail.matches_nothing { " (no file fits, so no change can make it stale)" } else { "" };
+    let no_match = unmatched(&detail.unmatched).map(|remark| format!(" ({remark})")).unwrap_or_default();
     let facts = [
         ("owner", owner.clone()),
         ("check", check),
         (
-            "failed as",
-            task.failed_check
+            "check was",
+            task.former_check
                 .as_ref()
-                .map(|old| format!("{} (an agent changed the check or its paths afterwards)", text::escaped(old))),
+                .map(|old| format!("{} (an agent has changed it or its paths)", text::escaped(old))),
         ),
-        ("paths", (!task.paths.is_empty()).then(|| text::some_of(&task.paths, 50) + no_match)),
+        ("paths", (!task.paths.is_empty()).then(|| text::some_of(&task.paths, 50) + &no_match)),
         ("after", (!task.after.is_empty()).then(|| list(&task.after))),
         ("before", (!detail.dependents.is_empty()).then(|| list(&detail.dependents))),
+        ("wording", task.is_reworded.then(|| "changed by an agent; the history has the user's".into())),
         ("priority", (task.priority != 0).then(|| task.priority.to_string())),
         ("revision", Some(task.revision.to_string())),
     ];

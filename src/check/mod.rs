@@ -3,6 +3,7 @@
 mod report;
 mod runner;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,16 +11,17 @@ pub use report::Verdict;
 use runner::Runner;
 
 use crate::board::{Actor, Code, Plan, Snapshot, Stage, Status, Task, View, already_resolved};
-use crate::protocol::{CallId, ChangeId};
+use crate::protocol::{CallId, ChangeId, TaskId};
 use crate::step::{Limits, Scope, Steps};
 
-/// One round of checks on a plan. Each distinct command runs once in it, or twice if it alters its own inputs.
+/// One round of checks on a plan. Each distinct command runs once in it, or twice if a check has altered its inputs.
 pub struct Pass<'a> {
     plan: &'a Plan,
     actor: &'a Actor,
     runner: Runner<'a>,
     /// What became of each task that was judged, in order.
     pub verdicts: Vec<Verdict>,
+    places: HashMap<TaskId, usize>,
 }
 
 /// Whether a task is itself what was asked about.
@@ -38,7 +40,7 @@ pub async fn view(plan: &Plan, scope: &Scope) -> Result<(View, Option<Snapshot>)
 impl<'a> Pass<'a> {
     /// The commands' live output is shown as that of `call`.
     pub fn new(plan: &'a Plan, actor: &'a Actor, steps: &'a Steps, call: &'a CallId, limits: &'a Limits<'a>) -> Self {
-        Self { plan, actor, runner: Runner::new(steps, call, limits), verdicts: Vec::new() }
+        Self { plan, actor, runner: Runner::new(steps, call, limits), verdicts: Vec::new(), places: HashMap::new() }
     }
 
     /// Succeeds only if the task ends up verified, or done.
@@ -50,14 +52,20 @@ impl<'a> Pass<'a> {
         self.conclude(&task).await
     }
 
-    pub async fn revalidate(&mut self, name: &str) -> Result<()> {
-        let task = self.plan.update(self.actor, |update| update.begin_revalidation(update.task_at(name, None)?))?;
+    /// The same, but a task that is verified already is checked once more, since a check may look beyond the files.
+    pub async fn pursue(&mut self, id: TaskId) -> Result<()> {
+        let task = self.plan.update(self.actor, |update| update.begin_completion(update.graph.task(id)?))?;
+        self.conclude(&task).await
+    }
+
+    pub async fn revalidate(&mut self, name: &str, revision: Option<u32>) -> Result<()> {
+        let task = self.plan.update(self.actor, |update| update.begin_revalidation(update.task_at(name, revision)?))?;
         self.conclude(&task).await
     }
 
     /// Every task that has been put forward, in dependency order. One that falls short stops only its dependents.
     pub async fn revalidate_all(&mut self) -> Result<()> {
-        let mut failed = std::collections::HashSet::new();
+        let mut failed = HashSet::new();
         for task in self.plan.tasks()? {
             let follows_failure = task.after.iter().any(|id| failed.contains(id));
             let is_due = task.stage != Stage::Open && (task.check.is_some() || !task.is_settled());
@@ -78,6 +86,7 @@ impl<'a> Pass<'a> {
                 failed.insert(task.id);
             }
         }
+        self.look_back().await?;
         let wanting = Vec::from_iter(
             self.verdicts.iter().filter(|verdict| !verdict.status.is_good()).map(|verdict| verdict.task),
         );
@@ -102,6 +111,23 @@ impl<'a> Pass<'a> {
                 self.go_on(task, outcome)?;
             }
         }
+        self.look_back().await
+    }
+
+    /// A check that changes files can make stale those that ran before it.
+    async fn look_back(&mut self) -> Result<()> {
+        if self.runner.change.is_none() {
+            return Ok(());
+        }
+        let verified = self.verdicts.iter().filter(|verdict| verdict.status == Status::Verified);
+        for task in Vec::from_iter(verified.map(|verdict| verdict.seen.clone())) {
+            if !self.holds(&task).await? {
+                let outcome = self.judge(&task, Purpose::InPassing).await.map(|_| true);
+                self.go_on(&task, outcome)?;
+            }
+        }
+        let files = self.runner.files().await?;
+        self.verdicts.iter_mut().for_each(|verdict| verdict.review(&files));
         Ok(())
     }
 
@@ -113,14 +139,13 @@ impl<'a> Pass<'a> {
     /// A prerequisite's check must hold on the present files before the task's own counts for anything.
     async fn conclude(&mut self, task: &Task) -> Result<()> {
         let (id, again) = (task.id, if task.is_finished() { "revalidate" } else { "complete" });
-        for before in self.plan.checked_before(id)? {
-            if !self.holds(&before).await? && self.judge(&before, Purpose::InPassing).await?.status == Status::Failed {
-                let message = format!(
-                    "{id} comes after {}, whose check now fails; mend that, then {again} {id} again",
-                    before.id
-                );
-                return Err(self.plan.deny(self.actor, Code::PrerequisiteFailed.deny(id, message)));
-            }
+        let prerequisites = self.plan.checked_before(id)?;
+        self.ensure_holding(&prerequisites, id, again).await?;
+        if let Some(check) = &task.check {
+            let ran =
+                self.runner.run(self.plan, task, check).await.map_err(|error| self.plan.deny(self.actor, error))?;
+            // Its own check may have changed their files.
+            self.ensure_holding(if ran.run.passed() { &prerequisites } else { &[] }, id, again).await?;
         }
         match self.judge(task, Purpose::Conclusion).await?.status {
             Status::Failed => Err(Code::CheckFailed.deny(id, format!("the check of {id} failed; mend the work, then {again} it again"))),
@@ -129,6 +154,19 @@ impl<'a> Pass<'a> {
             ))),
             _ => Ok(()),
         }
+    }
+
+    async fn ensure_holding(&mut self, prerequisites: &[Task], id: TaskId, again: &str) -> Result<()> {
+        for before in prerequisites {
+            if !self.holds(before).await? && self.judge(before, Purpose::InPassing).await?.status == Status::Failed {
+                let message = format!(
+                    "{id} comes after {}, whose check now fails; mend that, then {again} {id} again",
+                    before.id
+                );
+                return Err(self.plan.deny(self.actor, Code::PrerequisiteFailed.deny(id, message)));
+            }
+        }
+        Ok(())
     }
 
     async fn holds(&mut self, task: &Task) -> Result<bool> {
@@ -149,8 +187,18 @@ impl<'a> Pass<'a> {
                 Verdict::of_run(task, Arc::clone(&ran), &*self.runner.files().await?)
             }
         };
-        self.verdicts.push(verdict);
-        Ok(&self.verdicts[self.verdicts.len() - 1])
+        Ok(self.note(verdict))
+    }
+
+    /// In place of any earlier one on the same task.
+    fn note(&mut self, verdict: Verdict) -> &Verdict {
+        let at = *self.places.entry(verdict.task).or_insert(self.verdicts.len());
+        if at < self.verdicts.len() {
+            self.verdicts[at] = verdict
+        } else {
+            self.verdicts.push(verdict)
+        }
+        &self.verdicts[at]
     }
 
     /// Takes a denial of one task among many as its verdict, and then says `false`.
@@ -160,7 +208,7 @@ impl<'a> Pass<'a> {
             Some(_) if self.runner.is_cancelled() => Err(error),
             Some(_) => {
                 let status = if task.is_finished() { Status::NeedsRecheck } else { Status::Failed };
-                self.verdicts.push(Verdict { note: Some(error.to_string()), ..Verdict::new(task, status) });
+                self.note(Verdict { note: Some(error.to_string()), ..Verdict::new(task, status) });
                 Ok(false)
             }
         })

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Pass;
 use super::runner::Ran;
-use crate::board::{Run, Scope, Snapshot, Status, Task};
+use crate::board::{Run, Scope, Snapshot, Status, Task, words};
 use crate::checkpoint::path_of;
 use crate::protocol::{Grant, TaskId};
 use crate::util::text;
@@ -24,12 +24,22 @@ pub struct Verdict {
     pub note: Option<String>,
     pub(super) evidence: Option<Run>,
     #[serde(skip)]
+    pub(super) seen: Task,
+    #[serde(skip)]
     pub(super) ran: Option<Arc<Ran>>,
 }
 
 impl Verdict {
     pub(super) fn new(task: &Task, status: Status) -> Self {
-        Self { task: task.id, subject: task.subject.clone(), status, note: None, evidence: None, ran: None }
+        Self {
+            task: task.id,
+            subject: task.subject.clone(),
+            status,
+            note: None,
+            evidence: None,
+            seen: task.clone(),
+            ran: None,
+        }
     }
 
     pub(super) fn of_run(task: &Task, ran: Arc<Ran>, now: &Snapshot) -> Self {
@@ -40,10 +50,15 @@ impl Verdict {
             let changed = Vec::from_iter(changed.iter().map(|name| path_of(name).display().to_string()));
             (Status::NeedsRecheck, Some(format!("changed after its check began: {}", text::some_of(&changed, 10))))
         } else {
-            let matches_nothing = !task.paths.is_empty() && Scope::of(task).files(&now.contents).is_empty();
-            (Status::Verified, matches_nothing.then(|| "no file fits its paths, so no change can make it stale".into()))
+            (Status::Verified, words::unmatched(&Scope::of(task).unmatched(&now.contents)))
         };
         Self { note, evidence: Some(ran.run.clone()), ran: Some(ran), ..Self::new(task, status) }
+    }
+
+    pub(super) fn review(&mut self, now: &Snapshot) {
+        if let Some(ran) = self.ran.take() {
+            *self = Self::of_run(&self.seen, ran, now);
+        }
     }
 
     pub fn line(&self) -> String {

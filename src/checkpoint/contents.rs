@@ -40,9 +40,13 @@ impl Checkpoints {
 
         let (root, tracked) = (self.root(), LazyCell::new(|| Tracked::of(self.root())));
         let with_own = |mut ignores: Ignores, folder: &[u8]| {
-            let file = path_of(folder).join(".gitignore");
-            if states.contains_key(file.as_os_str().as_encoded_bytes()) {
-                ignores.extend(read_ignores(&root.join(path_of(folder)), &root.join(file)));
+            let has = |name| states.contains_key(path_of(folder).join(name).as_os_str().as_encoded_bytes());
+            if has(".git") {
+                ignores = outer_ignores(&root.join(path_of(folder)));
+            }
+            if has(".gitignore") {
+                let folder = root.join(path_of(folder));
+                ignores.extend(read_ignores(&folder, &folder.join(".gitignore")));
             }
             ignores
         };
@@ -50,7 +54,9 @@ impl Checkpoints {
         let mut folders = HashMap::from([(&b""[..], with_own(outer_ignores(root), b""))]);
         let mut files = Vec::new();
         for (name, state) in &states {
-            let above = folders.get(folders_above(name).next().unwrap_or_default()).filter(|_| !name.starts_with(b"/") && !NEVER_CONTENT.iter().any(|last| path_of(name).ends_with(last)));
+            let above = folders
+                .get(folders_above(name).next().unwrap_or_default())
+                .filter(|_| !name.starts_with(b"/") && !NEVER_CONTENT.iter().any(|last| path_of(name).ends_with(last)));
             let inside = above.filter(|ignores| !is_ignored(ignores, || root.join(path_of(name)), state.is_folder()));
             if state.is_folder() {
                 folders.extend(inside.cloned().map(|ignores| (&name[..], with_own(ignores, name))));

@@ -284,7 +284,8 @@ impl Picture {
                 (None, _) if self.walker.stat(&update.change.name).is_none() => State::Absent,
                 (None, _) => State::Skipped,
             };
-            update.stamp = stat.stamp_if_settled(read_at);
+            // Nothing was read of one that is left out, so there is nothing to read again.
+            update.stamp = if id.is_some() { stat.stamp_if_settled(read_at) } else { stat.stamp() };
             updates.paths.push(update);
         }
         Ok(())

@@ -82,7 +82,8 @@ impl Walker {
             self.watcher.iter().for_each(|watcher| watcher.demote(folder));
             return None;
         }
-        let mut ignores = above.clone();
+        // A submodule has rules of its own alone.
+        let mut ignores = if !is_root && names.iter().any(|name| name == ".git") { Vec::new() } else { above.clone() };
         if names.iter().any(|name| name == ".gitignore") {
             ignores.extend(read_ignores(&path, &path.join(".gitignore")));
         }
@@ -120,9 +121,11 @@ impl Walker {
             .chain((!name.is_empty()).then_some(&[][..]))
             .map(|folder| self.root.join(path_of(folder)))
             .collect();
-        folders.reverse();
-        let listed = folders.iter().filter_map(|folder| read_ignores(folder, &folder.join(".gitignore")));
-        read_ignores(&self.root, &self.root.join(".git/info/exclude")).into_iter().chain(listed).collect()
+        let submodule = folders.iter().position(|folder| *folder != self.root && folder.join(".git").exists());
+        folders.truncate(submodule.map_or(usize::MAX, |at| at + 1));
+        let listed = folders.iter().rev().filter_map(|folder| read_ignores(folder, &folder.join(".gitignore")));
+        let excluded = read_ignores(&self.root, &self.root.join(".git/info/exclude")).filter(|_| submodule.is_none());
+        excluded.into_iter().chain(listed).collect()
     }
 }
 

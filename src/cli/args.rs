@@ -61,7 +61,7 @@ pub enum Action {
     /// Run any program under the same rules and sandbox
     Exec(super::exec::Args),
     #[command(flatten)]
-    Shared(Shared),
+    Shared(Box<Shared>),
     /// Print a shell's completion script
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },

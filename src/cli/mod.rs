@@ -68,7 +68,7 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
             return Err(usage_error("--check goes with a prompt, or after `lkb add`"));
         }
         Some(_) if !prompt.is_empty() => return Err(usage_error("put the prompt in quotes, or after `kitty agent`")),
-        Some(Action::Shared(command)) => return run_command(command, paths, flags, json),
+        Some(Action::Shared(command)) => return run_command(*command, paths, flags, json),
         Some(Action::Exec(args)) => return block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
         Some(Action::Demo) => return demo::run(&paths, flags),
         Some(Action::Completions { shell }) => {

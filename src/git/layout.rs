@@ -37,8 +37,14 @@ impl Layout {
 
     /// What a repository and all of its worktrees have in common.
     pub fn project(workspace: &Path) -> PathBuf {
-        let linked = Self::of(workspace).filter(|layout| layout.is_own && layout.common.ends_with(".git"));
-        linked.and_then(|layout| layout.common.parent().map(Path::to_owned)).unwrap_or_else(|| workspace.into())
+        match Self::of(workspace).filter(Self::is_linked_worktree).map(|layout| layout.common) {
+            Some(common) if common.ends_with(".git") => common.parent().unwrap_or(&common).into(),
+            bare => bare.unwrap_or_else(|| workspace.into()),
+        }
+    }
+
+    pub fn is_linked_worktree(&self) -> bool {
+        self.is_own && self.own != self.common
     }
 
     /// The folder that Git runs hooks from.

@@ -107,12 +107,20 @@ pub enum Event {
     },
     /// Queued messages that will not be delivered, for the person to edit or send again.
     Returned {
-        messages: Vec<(Delivery, String)>,
+        messages: Vec<Unsent>,
     },
     /// A failure outside any turn, or one that the log could not take.
     Fault {
         message: String,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unsent {
+    pub delivery: Delivery,
+    pub text: String,
+    /// If it was a goal.
+    pub check: Option<String>,
 }
 
 /// More of the reply that is arriving.

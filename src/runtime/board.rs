@@ -106,7 +106,7 @@ impl Bench {
     pub async fn close(self) {
         let scope = self.steps.scope;
         scope.shell.close(&scope.gate.policy.places).await;
-        scope.protector.close().await.ok();
+        scope.protector.record_company().await.ok();
         // What it has kept for the person stays: long output, and anything that the sandbox reversed.
         if scope
             .paths

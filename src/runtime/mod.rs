@@ -169,7 +169,7 @@ async fn supervise(agent: Agent, journal: Journal, scope: Arc<Scope>, lock: Sess
         journal.update(|status| status.activity = Activity::Idle);
     }
     scope.shell.close(&scope.gate.policy.places).await;
-    scope.protector.close().await.ok();
+    scope.protector.record_company().await.ok();
     if journal.store.write(|db| sessions::delete_if_unused(db, &journal.session)).unwrap_or_default() {
         lock.remove_files().ok();
     }

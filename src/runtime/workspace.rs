@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 
-use crate::git::Repo;
+use crate::git::{Layout, Repo};
 use crate::store::Connection;
 use crate::store::workspaces::{self, Marks, Workspace, WorkspaceId};
 
@@ -28,7 +28,9 @@ pub fn find(db: &Connection, path: &Path) -> Result<Option<Workspace>> {
         let has_commit = |known: &&Workspace| {
             repo.as_ref().zip(known.marks.commit.as_ref()).is_some_and(|(repo, id)| repo.has_commit(id))
         };
-        all.iter().filter(|known| !known.path.exists()).find(has_commit)
+        // A new worktree has the commits of every old one.
+        let is_worktree = || Layout::of(path).is_some_and(|layout| layout.is_linked_worktree());
+        all.iter().filter(|known| !known.path.exists() && !is_worktree()).find(has_commit)
     };
     let Some(known) = renamed.or_else(moved) else { return Ok(None) };
     workspaces::relocate(db, known.id, path)?;

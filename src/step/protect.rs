@@ -66,7 +66,7 @@ impl Protector {
     }
 
     /// Records what anything left running has done since the last step.
-    pub async fn close(&self) -> Result<()> {
+    pub async fn record_company(&self) -> Result<()> {
         // If it is busy, that is with the first picture, so there has been no step.
         let expects_company = self.checkpoints.try_lock().is_ok_and(|checkpoints| checkpoints.expects_company());
         if expects_company { self.catch_up().await } else { Ok(()) }

@@ -115,6 +115,20 @@ pub fn set_goal(db: &Connection, id: &SessionId, goal: Option<TaskRef>) -> Resul
     Ok(())
 }
 
+/// Whether it has changed files since [`mark_checked`].
+pub fn has_unchecked_changes(db: &Connection, id: &SessionId) -> Result<bool> {
+    let sql = "SELECT 1 FROM sessions s JOIN changes c ON c.id > checked_through AND c.session = number WHERE s.id = ?";
+    Ok(db.prepare_cached(sql)?.exists([&id.0])?)
+}
+
+pub fn mark_checked(db: &Connection, id: &SessionId) -> Result<()> {
+    db.execute(
+        "UPDATE sessions SET checked_through = (SELECT coalesce(max(id), 0) FROM changes) WHERE id = ?",
+        [&id.0],
+    )?;
+    Ok(())
+}
+
 /// Says whether the session had never been used.
 pub fn delete_if_unused(db: &Connection, id: &SessionId) -> Result<bool> {
     Ok(db.execute("DELETE FROM sessions WHERE id = ? AND title IS NULL", [&id.0])? > 0)

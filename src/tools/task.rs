@@ -44,6 +44,20 @@ struct Request {
 pub fn parse(arguments: Value, _: &Site) -> Result<Box<dyn Action>, ToolError> {
     let (request, mut fields) = (Request::deserialize(&arguments)?, Map::deserialize(arguments)?);
     fields.retain(|name, _| !["action", "tasks", "cascade"].contains(&name.as_str()));
+    let has_batch = request.tasks.as_ref().is_some_and(|tasks| !tasks.is_empty());
+    let takes_fields = matches!(request.action, Verb::Update) || matches!(request.action, Verb::Create) && !has_batch;
+    // Some models fill in every parameter, with nothing.
+    let is_blank =
+        |value: &Value| value.is_null() || *value == "" || *value == 0 || value.as_array().is_some_and(Vec::is_empty);
+    let unused = ["check", "paths", "after", "not_after"]
+        .into_iter()
+        .find(|name| !takes_fields && !fields.get(*name).is_none_or(is_blank));
+    if let Some(name) = unused {
+        return Err(ToolError::new(format!(
+            "Nothing was done: {name} has no meaning here. Give it in update, or for each new task."
+        )));
+    }
+    fields.retain(|name, value| name != "revision" || !is_blank(value));
     Ok(Box::new(Request { fields: Fields::deserialize(fields)?, ..request }))
 }
 
@@ -103,7 +117,7 @@ impl Request {
                 let mut pass = Pass::new(&plan, actor, call.steps, call.id, call.limits);
                 let outcome = match (action, &id) {
                     (Verb::Complete, _) => pass.complete(name()?, revision).await,
-                    (_, Some(name)) => pass.revalidate(name).await,
+                    (_, Some(name)) => pass.revalidate(name, revision).await,
                     (_, None) => pass.revalidate_all().await,
                 };
                 (result.change, result.lacked) = (pass.change(), pass.lacked().into());

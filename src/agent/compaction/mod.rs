@@ -124,7 +124,7 @@ impl Turn<'_> {
                 .collect(),
             usage,
         };
-        let open_tasks = proof::restatement(self.steps)?;
+        let open_tasks = proof::restatement(&self.steps.scope).await?;
         self.journal.record_with(Entry::Compaction(compaction), |db| {
             open_tasks.iter().try_for_each(|text| tidings::add(db, &self.journal.session, text))
         })?;

@@ -59,7 +59,7 @@ impl Update<'_> {
                 Prerequisite::New(other) => tasks[other].id,
             });
             let (after, task) = (Vec::from_iter(after), &mut tasks[at]);
-            task.after = after;
+            (task.after, task.author) = (after, self.actor.kind);
             task.after.sort_unstable();
             task.after.dedup();
             self.name(task, names[at].as_deref())?;

@@ -98,6 +98,7 @@ impl Update<'_> {
         self.guard_check(&before, &mut task)?;
         for name in &patch.not_after {
             let prerequisite = self.graph.resolve_or(name, Code::UnknownTaskReference)?;
+            self.guard_link(&task, prerequisite)?;
             task.after.retain(|other| *other != prerequisite);
         }
         for name in &patch.after {
@@ -105,22 +106,28 @@ impl Update<'_> {
         }
         task.after.sort_unstable();
         let changes = [
-            ("subject", task.subject != before.subject, Some(Cause::Reworded)),
-            ("description", task.description != before.description, Some(Cause::Reworded)),
-            ("dependencies", task.after != before.after, Some(Cause::Relinked)),
-            ("paths", task.paths != before.paths, None),
-            ("priority", task.priority != before.priority, None),
-            ("check", task.command() != before.command(), None),
+            ("subject", task.subject != before.subject, Some(Cause::Reworded), before.subject.clone()),
+            ("description", task.description != before.description, Some(Cause::Reworded), before.description.clone()),
+            ("dependencies", task.after != before.after, Some(Cause::Relinked), list(&before.after)),
+            ("paths", task.paths != before.paths, None, before.paths.join(" ")),
+            ("priority", task.priority != before.priority, None, before.priority.to_string()),
+            ("check", task.check != before.check, None, before.command().unwrap_or_default().into()),
         ];
-        let changes: Vec<_> = changes.into_iter().filter(|(_, has_changed, _)| *has_changed).collect();
-        if changes.is_empty() {
+        let changes = changes.into_iter().filter(|(_, has_changed, ..)| *has_changed);
+        let (details, causes): (Vec<_>, Vec<_>) = changes
+            .map(|(field, _, cause, was)| {
+                (if was.is_empty() { field.into() } else { format!("{field} (was: {was})") }, cause)
+            })
+            .unzip();
+        if details.is_empty() {
             return Ok(task);
         }
-        let mut detail = changes.iter().map(|(field, ..)| *field).collect::<Vec<_>>().join(", ");
-        detail.extend(before.command().filter(|old| Some(*old) != task.command()).map(|old| format!(" (was `{old}`)")));
-        let flag = changes.iter().find_map(|(.., cause)| *cause).map(|cause| Flag { task: id, cause });
+        if causes.contains(&Some(Cause::Reworded)) {
+            task.is_reworded = task.author == Author::Person && self.actor.kind == Author::Agent;
+        }
+        let flag = causes.into_iter().flatten().next().map(|cause| Flag { task: id, cause });
         let is_flagged = flag.is_some_and(|flag| task.raise(flag));
-        self.save(&mut task, "edited", detail)?;
+        self.save(&mut task, "edited", details.join(", "))?;
         flag.filter(|_| is_flagged).map_or(Ok(()), |flag| self.flag_dependents(flag)).map(|()| task)
     }
 
@@ -177,6 +184,9 @@ impl Update<'_> {
             let message =
                 format!("the check of {id} has failed, so only the user can delete it; mend the work, or tell them");
             return Err(Code::CheckLocked.deny(id, message));
+        } else if self.actor.kind == Author::Agent && task.author == Author::Person {
+            return Err(Code::NotOwner
+                .deny(id, format!("the user made {id}, so only they can delete it; tell them why it should go")));
         }
         let dependents = self.graph.dependents(id)?;
         if !unlinks && !dependents.is_empty() {
@@ -187,7 +197,7 @@ impl Update<'_> {
         for dependent in dependents {
             self.edit(self.graph.task(dependent)?, &Patch { not_after: vec![id.to_string()], ..Patch::default() })?;
         }
-        self.notes.push((id, "deleted", task.subject.clone()));
+        self.notes.push((id, "deleted", format!("{}\n{}", task.subject, task.description).trim_end().into()));
         self.graph.remove(id).map(|()| task)
     }
 
@@ -270,11 +280,29 @@ impl Update<'_> {
             return Ok(());
         }
         self.ensure_unlocked(before)?;
-        task.check.iter_mut().for_each(|check| check.author = self.actor.kind);
-        task.failed_check = match self.actor.kind {
-            Author::Agent if before.has_failed => before.failed_check.as_deref().or(before.command()).map(String::from),
-            _ => None,
-        };
+        if self.actor.kind == Author::Person {
+            task.former_check.take_if(|_| task.check != before.check);
+        } else if task.author == Author::Person && task.paths != before.paths {
+            return Err(Code::CheckLocked
+                .deny(task.id, format!("the user made {}, so only they can set its paths; leave those out", task.id)));
+        } else if before.has_failed || before.is_finished() {
+            task.former_check = before.former_check.as_deref().or(before.command()).map(String::from);
+        }
+        Ok(())
+    }
+
+    /// A prerequisite's check stands in its dependents' way, and an agent must not be able to step round it.
+    fn guard_link(&self, task: &Task, prerequisite: TaskId) -> Result<()> {
+        if self.actor.kind == Author::Agent
+            && task.after.contains(&prerequisite)
+            && (task.author == Author::Person || self.graph.task(prerequisite)?.has_failed)
+        {
+            let message = format!(
+                "only the user can unlink {} from {prerequisite}; make that one pass, or tell them why not",
+                task.id
+            );
+            return Err(Code::CheckLocked.deny(task.id, message));
+        }
         Ok(())
     }
 
@@ -315,7 +343,8 @@ impl Update<'_> {
             return Ok(());
         };
         let advice = match self.actor.kind {
-            Author::Person => format!("take another task, or free this one with `lkb release {} --force`", task.id),
+            Author::Person if claim.owner == self.actor.name => "its check is running, so wait for that".into(),
+            Author::Person => format!("`lkb release {} --force` frees it", task.id),
             Author::Agent => "take another task, or ask the user to release this one".into(),
         };
         Err(code.deny(task.id, format!("{} is claimed by {}; {advice}", task.id, claim.owner)))

@@ -104,6 +104,7 @@ struct Plain {
     is_failed: bool,
     has_failed: bool,
     is_marked: bool,
+    is_persons: bool,
 }
 
 #[derive(Clone, Default)]
@@ -160,7 +161,8 @@ impl Model {
         let is_person = who < 2;
         if let Move::Add { after, check, priority } = step {
             let (after, check) = (after.iter().copied().collect(), check.map(|check| (check, is_person)));
-            self.tasks.insert(id, Plain { after, check, priority: *priority, ..Plain::default() });
+            self.tasks
+                .insert(id, Plain { after, check, priority: *priority, is_persons: is_person, ..Plain::default() });
             return Ok(());
         } else if let Move::ClaimBest = step {
             let ready = self.tasks.iter().filter(|(id, _)| self.status(**id) == Status::Ready);
@@ -176,10 +178,13 @@ impl Model {
         match *step {
             Move::Add { .. } => unreachable!(),
             Move::Reword(wording) => flags = std::mem::replace(&mut task.wording, wording) != wording,
-            Move::SetCheck(check) if check == task.check.map(|(check, _)| check) => {}
+            Move::SetCheck(check)
+                if check == task.check.map(|(check, _)| check)
+                    && (!is_person || task.check.is_none_or(|(_, is_theirs)| is_theirs)) => {}
             Move::SetCheck(check) => {
                 unless(is_locked, Code::CheckLocked)?;
-                task.is_marked = !is_person && task.has_failed && (task.is_marked || task.check.is_some());
+                task.is_marked =
+                    !is_person && (task.is_marked || task.check.is_some() && (task.has_failed || task.is_finished));
                 task.check = check.map(|check| (check, is_person));
             }
             Move::Link(before) => {
@@ -187,7 +192,10 @@ impl Model {
                     .and(unless(self.depends_on(before, id), Code::DependencyCycle))?;
                 flags = task.after.insert(before);
             }
-            Move::Unlink(before) => flags = task.after.remove(&before),
+            Move::Unlink(before) => {
+                flags = task.after.remove(&before);
+                unless(flags && !is_person && (task.is_persons || self.tasks[&before].has_failed), Code::CheckLocked)?;
+            }
             Move::Claim | Move::ClaimBest => {
                 unfinished.and(unless(is_blocked, Code::Blocked)).and(unless(is_taken, Code::AlreadyClaimed))?;
                 (task.owner, task.is_failed) = (Some(who), false);
@@ -200,10 +208,10 @@ impl Model {
             Move::Delete { unlinks } => {
                 unless(is_taken, Code::NotOwner)
                     .and(unless(is_locked || !is_person && task.has_failed, Code::CheckLocked))?;
-                unless(
-                    !unlinks && self.tasks.values().any(|other| other.after.contains(&id)),
-                    Code::DanglingDependency,
-                )?;
+                let mut dependents = self.tasks.values().filter(|other| other.after.contains(&id));
+                unless(!is_person && task.is_persons, Code::NotOwner)?;
+                unless(!unlinks && dependents.clone().count() > 0, Code::DanglingDependency)?;
+                unless(!is_person && dependents.any(|other| other.is_persons), Code::CheckLocked)?;
                 self.flag_from(id);
                 self.tasks.values_mut().for_each(|other| _ = other.after.remove(&id));
                 return Ok(_ = self.tasks.remove(&id));
@@ -302,7 +310,9 @@ fn the_rules_agree_with_a_plain_model() {
             assert_eq!(outcome.map(drop).map_err(|error| Code::of(&error).unwrap()), expected, "{place}");
             codes.extend(expected.err().map(Code::name));
 
-            let view = View::new(None, graph.in_order(), |_| Ok(Some((RunId(1), true))), |session| graph.is_live(session)).unwrap();
+            let view =
+                View::new(None, graph.in_order(), |_| Ok(Some((RunId(1), true))), |session| graph.is_live(session))
+                    .unwrap();
             assert_eq!(view.cards.len(), model.tasks.len(), "{place}");
             for (at, card) in view.cards.iter().enumerate() {
                 let (task, plain) = (&card.task, &model.tasks[&card.task.id]);
@@ -311,7 +321,7 @@ fn the_rules_agree_with_a_plain_model() {
                     .or(plain.owner.filter(|_| plain.is_finished))
                     .map(|number| actor(number).name);
                 assert_eq!(
-                    (card.status, &card.owner, task.failed_check.is_some()),
+                    (card.status, &card.owner, task.former_check.is_some()),
                     (model.status(task.id), &owner, plain.is_marked),
                     "{place}"
                 );

@@ -25,7 +25,10 @@ pub struct Args {
     pub command: Option<Command>,
     /// Act under this name [default: your login]
     #[arg(long = "as", global = true, value_name = "NAME")]
-    name: Option<String>,
+    actor: Option<String>,
+    /// A plan's name or number [default: the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub plan: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -102,12 +105,19 @@ struct Lkb {
     is_named: bool,
 }
 
-pub async fn run(Args { command, name }: Args, call: &mut Invocation<'_>) -> Result<()> {
+pub async fn run(Args { command, actor, plan }: Args, call: &mut Invocation<'_>) -> Result<()> {
     let runtime = call.runtime()?;
-    let name = name.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
-    let (is_named, user) = (name.is_some(), Actor::user());
+    let name = actor.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
+    let (is_named, user) =
+        (name.is_some(), call.live.as_ref().map_or_else(Actor::user, |live| Actor::user_of(&live.id)));
     let board = runtime.board(call.live.as_ref().map(|live| &live.id))?;
-    let lkb = Lkb { runtime, board, actor: Actor { name: name.unwrap_or(user.name), ..user }, is_named };
+    let chosen = plan.map(|name| board.plan_named(Some(&name))).transpose()?.map(|plan| plan.heading.id);
+    let lkb = Lkb {
+        runtime,
+        board: board.on_plan(chosen),
+        actor: Actor { name: name.unwrap_or(user.name), ..user },
+        is_named,
+    };
     let outcome = match command {
         None => lkb.show_switch(call),
         Some(Command::Board { compact }) => lkb.show_board(compact, call),
@@ -143,8 +153,8 @@ impl Lkb {
         let question = format!("LKB is {state}. {}.", words::tally(&sight.view));
         if call.input == Input::None {
             let choices = vec![
-                (format!("Switch it {other}"), vec![other.into()]),
                 ("Show the board".into(), vec!["board".into()]),
+                (format!("Switch it {other}"), vec![other.into()]),
             ];
             bail!(NeedsChoice { question, choices });
         }

@@ -41,7 +41,7 @@ impl Lkb {
             let mut checks = pin!(async {
                 match &aim {
                     Aim::Complete(target) => pass.complete(&target.id, target.revision).await,
-                    Aim::Revalidate(Some(name)) => pass.revalidate(name).await,
+                    Aim::Revalidate(Some(name)) => pass.revalidate(name, None).await,
                     Aim::Revalidate(None) => pass.revalidate_all().await,
                 }
             });

@@ -42,7 +42,12 @@ pub enum Command {
         no_paths: bool,
     },
     /// Take a task, or with no id the best ready one, and print its id
-    Claim { id: Option<String> },
+    Claim {
+        id: Option<String>,
+        /// Refuse unless the task is still at this revision
+        #[arg(long, value_name = "N", requires = "id")]
+        revision: Option<u32>,
+    },
     /// Give up a claim
     Release {
         #[command(flatten)]
@@ -84,7 +89,7 @@ pub struct Target {
 #[derive(Debug, clap::Args)]
 pub struct Given {
     /// A command that exits 0 only when the task is done
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", value_parser = super::not_blank)]
     check: Option<String>,
     /// A file, folder or glob that it vouches for; can be repeated [default: every file]
     #[arg(long, value_name = "GLOB", alias = "paths", num_args = 1)]
@@ -115,7 +120,7 @@ impl Lkb {
                 let new = given.with(Some(subject.join(" "))).into_task(origin)?;
                 return print_id("Added", &self.board.add(&self.actor, vec![new])?.1[0], call);
             }
-            Command::Claim { id } => return print_id("Claimed", &self.claim(id.as_deref())?, call),
+            Command::Claim { id, revision } => return print_id("Claimed", &self.claim(id.as_deref(), revision)?, call),
             Command::Edit { target, subject, given, not_after, no_check, no_paths } => {
                 let mut fields = Fields { not_after: Some(not_after), ..given.with(subject) };
                 (fields.check, fields.paths) =
@@ -167,10 +172,10 @@ impl Lkb {
     }
 
     /// Processes that give no name all have the same one, so for them a second claim is somebody else's.
-    fn claim(&self, id: Option<&str>) -> Result<Task> {
-        let Some(id) = id.filter(|_| !self.is_named) else { return self.board.claim(&self.actor, id, None) };
+    fn claim(&self, id: Option<&str>, revision: Option<u32>) -> Result<Task> {
+        let Some(id) = id.filter(|_| !self.is_named) else { return self.board.claim(&self.actor, id, revision) };
         self.board.current_with_tasks()?.update(&self.actor, |update| {
-            let task = update.task_at(id, None)?;
+            let task = update.task_at(id, revision)?;
             match update.graph.holder(&task).filter(|claim| self.actor.holds(claim) && task.stage == Stage::Open) {
                 Some(claim) => {
                     let message =
@@ -197,7 +202,8 @@ impl Lkb {
 
 /// In a shell, standard output gets the id alone, for scripts.
 fn print_id(verb: &str, task: &Task, call: &mut Invocation) -> Result<()> {
-    let sentence = format!("{verb} {}: {}", task.id, task.subject);
+    let check = task.command().map(|command| format!(" (check `{command}`)")).unwrap_or_default();
+    let sentence = format!("{verb} {}: {}{check}", task.id, task.subject);
     if verb == "Claimed" && call.input == Input::Terminal && !call.json {
         writeln!(std::io::stderr(), "{}", text::printable(&sentence))?;
     }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::kanban::Column;
 use crate::board::{Board, Card, Task, words};
 use crate::checkpoint::path_of;
+use crate::git::Layout;
 use crate::protocol::{SessionId, TaskId};
 use crate::runtime::{Runtime, Session, Sight};
 use crate::tui::component::Cx;
@@ -87,7 +88,7 @@ impl Feed {
                 self.pace.is_wanted |= may_be_stale;
                 self.problem.clear();
             }
-            Some(Err(error)) => self.problem = format!("{error:#}"),
+            Some(Err(error)) => (self.loaded, self.problem) = (Arc::default(), format!("{error:#}")),
             None => {}
         }
         if let Some(pause) = self.pace.due() {
@@ -107,16 +108,19 @@ impl Feed {
         let (config, board, session) = (self.runtime.config.clone(), self.board.clone(), self.session.clone());
         let (watch, is_followed) = (self.watch.clone(), self.is_followed);
         move || {
-            let has_work = || anyhow::Ok(board.current()?.map(|plan| plan.has_work()).transpose()?.unwrap_or_default());
-            if !is_followed && !has_work()? {
-                return Ok(None);
+            let bell = board.bell()?;
+            if !is_followed {
+                watch.cover([bell.clone()].into())?;
+                if !board.current()?.map_or(Ok(false), |plan| plan.has_work())? {
+                    return Ok(None);
+                }
             }
             // With a connection of its own, so that a long query holds up no agent.
             let (root, runtime) = (config.paths.workspace.clone(), Runtime::open(config)?);
             let sight = runtime.sight(runtime.board(Some(&session))?.current()?)?;
             let folders =
                 sight.files.iter().flat_map(|files| &files.contents.folders).map(|name| root.join(path_of(name)));
-            let bell = board.bell()?;
+            let folders = folders.chain(Layout::of(&root).map(|layout| layout.common.join("info")));
             // With too many folders to watch, the agent's own changes are still followed.
             let has_grown = watch
                 .cover(folders.chain([bell.clone()]).collect())
@@ -132,9 +136,11 @@ impl Loaded {
         let mut is_critical = vec![false; cards.len()];
         critical_path.iter().filter_map(|id| sight.view.place(*id)).for_each(|at| is_critical[at] = true);
         let haystack = |card: &Card| {
-            let Task { id, subject, .. } = &card.task;
+            let Task { id, subject, description, .. } = &card.task;
             let owner = card.owner.as_deref().unwrap_or_default();
-            format!("{id} {} {subject} @{owner} {}", card.status.name(), words::remarks(card).join(" ")).to_lowercase()
+            let status = card.status.name().replace("needs_recheck", "needs_recheck stale");
+            format!("{id} {status} {subject} @{owner} {} {description:.500}", words::remarks(card).join(" "))
+                .to_lowercase()
         };
         let held = cards.iter().filter(|card| card.owner.is_some() && !card.task.is_finished());
         Self {

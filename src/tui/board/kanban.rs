@@ -6,12 +6,14 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 
 use crate::board::{Card, Status, words};
+use crate::protocol::TaskId;
 use crate::tui::component::{cut_left, cut_top};
 use crate::tui::look::{Role, Theme};
 use crate::tui::terminal::Canvas;
 use crate::tui::text::{Breaks, Row};
 use crate::util::text;
 
+const NARROWEST: u16 = 16;
 const MOST_SUBJECT_ROWS: usize = 3;
 const MOST_BADGE_ROWS: usize = 5;
 
@@ -69,13 +71,12 @@ pub fn ink(role: Role, theme: &Theme) -> Style {
 pub struct Kanban {
     /// The first card in view in each column.
     tops: [usize; Column::ALL.len()],
-    /// Where each card was drawn, with its place in the view.
-    drawn: Vec<(Rect, usize)>,
+    drawn: Vec<(Rect, TaskId)>,
 }
 
 impl Kanban {
-    pub fn hit(&self, at: Position) -> Option<usize> {
-        self.drawn.iter().find(|(area, _)| area.contains(at)).map(|(_, place)| *place)
+    pub fn hit(&self, at: Position) -> Option<TaskId> {
+        self.drawn.iter().find(|(area, _)| area.contains(at)).map(|(_, id)| *id)
     }
 
     /// `cursor` is a column and a position in it.
@@ -87,10 +88,17 @@ impl Kanban {
         (cursor, has_focus): (Option<(usize, usize)>, bool),
         theme: &Theme,
     ) {
-        let shown = Vec::from_iter(
-            Column::ALL.into_iter().filter(|column| *column != Column::Failed || !columns[*column as usize].is_empty()),
-        );
-        let width = area.width / shown.len() as u16;
+        let (fitting, mut shown) = (usize::from(area.width / NARROWEST).max(1), Column::ALL.to_vec());
+        shown.retain(|column| {
+            !columns[*column as usize].is_empty() || *column != Column::Failed && fitting >= Column::ALL.len()
+        });
+        // Those that do not fit come into view with the cursor.
+        let first = shown
+            .iter()
+            .position(|column| Some(*column as usize) == cursor.map(|(column, _)| column))
+            .unwrap_or_default();
+        let shown = Vec::from_iter(shown.into_iter().skip((first + 1).saturating_sub(fitting)).take(fitting));
+        let width = area.width / shown.len().max(1) as u16;
         self.drawn.clear();
         for column in shown {
             let (places, mut room) = (&columns[column as usize], cut_left(&mut area, width));
@@ -119,7 +127,7 @@ impl Kanban {
                 rows.iter().zip(place.rows()).for_each(|(row, line)| {
                     Row::of(edge, theme[Role::Accent]).then(row).filled(fill).paint(canvas, line)
                 });
-                self.drawn.push((place, places[next]));
+                self.drawn.push((place, cards[places[next]].task.id));
                 cut_top(&mut room, 1);
                 next += 1;
             }
@@ -153,11 +161,12 @@ fn rows_of(card: &Card, width: usize, theme: &Theme) -> Vec<Row> {
     let id = Row::of(&format!("{} ", card.task.id), theme[Role::Muted]);
     let mut badges =
         if id.width() + badge.width() <= width { vec![id.then(&badge)] } else { vec![id, badge.clipped(width)] };
-    let role_of = |remark: &String| if remark == words::CHECK_CHANGED { Role::Warning } else { Role::Muted };
+    let role_of = |remark: &String| {
+        if words::warnings(&card.task).any(|warning| warning == remark) { Role::Warning } else { Role::Muted }
+    };
     badges.extend(
         words::remarks(card)
             .iter()
-            .rev()
             .flat_map(|remark| Row::of(remark, theme[role_of(remark)]).wrap(width, Breaks::BetweenWords)),
     );
     let rows = at_most(subject.wrap(width, Breaks::BetweenWords), MOST_SUBJECT_ROWS, width).into_iter().chain(at_most(

@@ -7,6 +7,11 @@ mod feed;
 mod kanban;
 mod strip;
 
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
 use detail::Detail;
 use feed::Feed;
 use kanban::{Column, Kanban};
@@ -27,6 +32,8 @@ use crate::protocol::{Command, Entry, Event, TaskId, TaskRef};
 use crate::runtime::Session;
 
 const TITLE: &str = "Board";
+/// A key that comes this soon after the screen has changed was meant for what was there before.
+const REACTION: Duration = Duration::from_millis(600);
 const CARDS_A_PAGE: isize = 5;
 
 actions! {
@@ -83,6 +90,11 @@ pub struct Board {
     listed: Vec<usize>,
     /// It stays on its card, wherever that moves.
     cursor: Option<TaskId>,
+    /// When the cursor last had to leave a card that had gone.
+    displaced_at: Option<Instant>,
+    /// A new card for the cursor to go to, once it has been read.
+    added: Rc<Cell<Option<TaskId>>>,
+    actor: board::Actor,
     kanban: Kanban,
     /// While the dependencies are shown in place of the columns.
     chain: Option<List>,
@@ -101,6 +113,9 @@ impl Board {
             columns: Default::default(),
             listed: Vec::new(),
             cursor: None,
+            displaced_at: None,
+            added: Rc::default(),
+            actor: board::Actor::user_of(session.id()),
             kanban: Kanban::default(),
             chain: None,
             detail: None,
@@ -191,54 +206,53 @@ impl Board {
         self.detail.iter_mut().for_each(|detail| detail.read(self.feed.loaded.clone(), self.config.clone(), cx));
     }
 
-    fn act_on_board(&mut self, action: Cards, cx: &mut Cx) {
-        match action {
-            Cards::Left | Cards::Right => self.step_across(action == Cards::Right),
-            Cards::Open => {
+    fn act_on_board(&mut self, action: Cards, cx: &mut Cx) -> Result<()> {
+        let board = self.board.at_root().on_plan(self.view().plan.as_ref().map(|plan| plan.id));
+        let run = |words: &[&str], cx: &mut Cx| cx.emit(Effect::Run(dialogs::command(self.view(), words)));
+        let loaded = self.feed.loaded.clone();
+        let chosen =
+            self.cursor.and_then(|id| Some((loaded.sight.view.card(id)?, loaded.sight.plan.as_ref()?, id.to_string())));
+        match (action, chosen) {
+            (Cards::Left | Cards::Right, _) => self.step_across(action == Cards::Right),
+            (Cards::Open, _) => {
                 self.detail = self.cursor.filter(|_| self.detail.is_none()).map(Detail::new);
                 self.read_detail(cx);
             }
-            Cards::Add => cx.open(dialogs::add(self.board.at_root())),
-            Cards::Filter => self.is_typing_filter = true,
-            Cards::RevalidateAll => cx.run(&["lkb", "revalidate", "--all"]),
-            Cards::Layout => self.chain = self.chain.is_none().then(List::default),
-            Cards::Plans => match dialogs::plans(&self.board, self.view()) {
-                Ok(picker) => cx.open(picker),
-                Err(error) => cx.emit(Effect::Fail(error)),
+            (Cards::Add, _) => cx.open(dialogs::add(board, self.added.clone())),
+            (Cards::Filter, _) => self.is_typing_filter = true,
+            (Cards::RevalidateAll, _) => run(&["revalidate", "--all"], cx),
+            (Cards::Layout, _) => self.chain = self.chain.is_none().then(List::default),
+            (Cards::Plans, _) => cx.open(dialogs::plans(&self.board, self.view())?),
+            (_, None) => {}
+            _ if self.displaced_at.is_some_and(|then| then.elapsed() < REACTION) => {
+                cx.warn("That card has just gone, so nothing was done");
+            }
+            (Cards::Edit, Some((card, plan, _))) => cx.open(dialogs::edit(board, plan.clone(), &card.task)),
+            (Cards::Link, Some((card, ..))) => cx.open(dialogs::link(self.view(), &card.task)),
+            (Cards::Delete, Some((card, ..))) => cx.open(dialogs::delete(self.view(), &card.task)),
+            (Cards::Hand, Some((card, plan, id))) => {
+                let (goal, text) =
+                    (TaskRef { plan: plan.heading.id, task: card.task.id }, plan.hand_over(&self.actor, card.task.id)?);
+                cx.emit(Effect::Send(Command::Pursue { goal, text, attachments: Vec::new() }));
+                cx.toast(format!("Handed {id} to the agent"));
+            }
+            (Cards::Claim, Some((card, _, id))) => match card.owner.as_ref().zip(card.task.claim.as_ref()) {
+                None => run(&["claim", &id], cx),
+                Some((_, claim)) if self.actor.holds(claim) => run(&["release", &id], cx),
+                Some((owner, _)) => cx.open(dialogs::release(self.view(), &card.task, owner)),
             },
-            _ => self.act_on_card(action, cx),
-        }
-    }
-
-    fn act_on_card(&self, action: Cards, cx: &mut Cx) {
-        let (Some(Card { task, owner, .. }), Some(plan)) = (self.card(), &self.feed.loaded.sight.plan) else { return };
-        let id = &task.id.to_string();
-        match action {
-            Cards::Edit => cx.open(dialogs::edit(self.board.at_root(), plan.clone(), task)),
-            Cards::Link => cx.open(dialogs::link(self.view(), task)),
-            Cards::Delete => cx.open(dialogs::delete(self.view(), task)),
-            Cards::Hand => match plan.hand_over(&board::Actor::user(), task.id) {
-                Ok(text) => {
-                    let goal = TaskRef { plan: plan.heading.id, task: task.id };
-                    cx.emit(Effect::Send(Command::Pursue { goal, text, attachments: Vec::new() }));
-                    cx.toast(format!("Handed {id} to the agent"));
-                }
-                Err(error) => cx.emit(Effect::Fail(error)),
-            },
-            Cards::Claim => cx.run(&["lkb", if owner.is_some() { "release" } else { "claim" }, id]),
-            Cards::Complete => cx.run(&["lkb", "complete", id]),
-            Cards::Revalidate => cx.run(&["lkb", "revalidate", id]),
-            Cards::Reopen => cx.run(&["lkb", "reopen", id]),
-            _ => {
-                let by = if action == Cards::Raise { 1 } else { -1 };
-                let shifted = plan.update(&board::Actor::user(), |update| {
-                    let task = update.graph.task(task.id)?;
-                    let patch = board::Patch { priority: Some(task.priority.saturating_add(by)), ..Default::default() };
-                    update.edit(task, &patch)
-                });
-                shifted.err().into_iter().for_each(|error| cx.emit(Effect::Fail(error)));
+            (Cards::Complete, Some((.., id))) => run(&["complete", &id], cx),
+            (Cards::Revalidate, Some((.., id))) => run(&["revalidate", &id], cx),
+            (Cards::Reopen, Some((.., id))) => run(&["reopen", &id], cx),
+            (Cards::Raise | Cards::Lower, Some((card, plan, _))) => {
+                plan.update(&self.actor, |update| {
+                    let task = update.graph.task(card.task.id)?;
+                    let priority = Some(task.priority.saturating_add(if action == Cards::Raise { 1 } else { -1 }));
+                    update.edit(task, &board::Patch { priority, ..Default::default() })
+                })?;
             }
         }
+        Ok(())
     }
 
     fn offer_card(Card { task, status, owner, .. }: &Card, offers: &mut Offers) {
@@ -288,6 +302,7 @@ impl Component for Board {
         if self.is_typing_filter {
             offers.hint(Menu::Accept, "done");
             offers.hint(Menu::Close, "clear");
+            offers.add(&[Menu::Down]);
             return self.filter.offer(offers);
         }
         let card = self.card();
@@ -313,7 +328,7 @@ impl Component for Board {
 
     fn act(&mut self, action: Action, cx: &mut Cx) {
         if let Some(cards) = action.of::<Cards>() {
-            self.act_on_board(cards, cx);
+            self.act_on_board(cards, cx).unwrap_or_else(|error| cx.emit(Effect::Fail(error)));
         } else if let Some(step) = action.of::<Move>() {
             self.travel(step, cx);
         } else if let Some(edit) = action.of::<Edit>() {
@@ -340,15 +355,13 @@ impl Component for Board {
     fn mouse(&mut self, mouse: Mouse, at: Position, cx: &mut Cx) {
         let hit = match &self.chain {
             Some(list) => list.hit(at, self.listed.len()).map(|at| self.listed[at]),
-            None => self.kanban.hit(at),
+            None => self.kanban.hit(at).and_then(|id| self.view().place(id)),
         };
-        // What was drawn may be of a plan that has been read again since.
-        let hit = hit.filter(|place| *place < self.view().cards.len());
         let is_on_cursor = hit.is_some() && hit == self.cursor.and_then(|id| self.view().place(id));
         match (mouse, &mut self.detail) {
             (Mouse::Wheel(rows), Some(detail)) => detail.viewer.iter_mut().for_each(|viewer| viewer.scroll(rows)),
             (Mouse::Wheel(rows), None) => self.step(rows.signum()),
-            (Mouse::Press, None) if is_on_cursor => self.act_on_board(Cards::Open, cx),
+            (Mouse::Press, None) if is_on_cursor => self.act(Cards::Open.into(), cx),
             (Mouse::Press, None) => self.go_to(hit),
             _ => {}
         }
@@ -357,7 +370,13 @@ impl Component for Board {
     fn tick(&mut self, cx: &mut Cx) {
         let was = self.feed.pace.is_reading().then(|| self.position()).flatten();
         if self.feed.tick(cx) {
+            if let Some(id) = self.added.get().filter(|id| self.view().card(*id).is_some()) {
+                (self.cursor, self.filter) = (Some(id), Editor::default());
+                self.added.set(None);
+            }
+            let before = self.cursor;
             self.apply_filter(was);
+            self.displaced_at = before.filter(|_| before != self.cursor).map(|_| Instant::now()).or(self.displaced_at);
             self.read_detail(cx);
         }
         self.detail.iter_mut().for_each(|detail| detail.tick(cx));
@@ -419,28 +438,20 @@ impl Pane for Board {
     fn observe(&mut self, event: &Event, _: &mut Cx) {
         match event {
             Event::Status(status) => self.is_on = status.has_board,
-            // Once it is followed, the board and the files say when they change.
-            Event::Entry(record) => {
-                self.feed.pace.is_wanted |= match &record.entry {
-                    Entry::Result(result) => {
-                        !self.feed.is_followed || result.change.is_some() && self.feed.loaded.sight.files.is_some()
-                    }
-                    Entry::Prompt { .. } => !self.feed.is_followed,
-                    _ => false,
-                }
+            // The files say so too, unless there are too many folders to watch.
+            Event::Entry(record) if let Entry::Result(result) = &record.entry => {
+                self.feed.pace.is_wanted |= result.change.is_some() && self.feed.loaded.sight.files.is_some();
             }
             _ => {}
         }
     }
 
     fn takes_over(&mut self, command: &Shared, _: &mut Cx) -> bool {
-        let is_own =
-            matches!(command, Shared::Lkb(lkb::Args { command: Some(lkb::Command::Board { compact: false }), .. }));
+        let is_own = matches!(
+            command,
+            Shared::Lkb(lkb::Args { command: Some(lkb::Command::Board { compact: false }), plan: None, .. })
+        );
         self.detail.take_if(|_| is_own);
         is_own
-    }
-
-    fn command_ended(&mut self) {
-        self.feed.pace.is_wanted |= !self.feed.is_followed;
     }
 }

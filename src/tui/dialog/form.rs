@@ -11,6 +11,7 @@ use crate::tui::terminal::Canvas;
 use crate::tui::text::Row;
 
 const LABEL_WIDTH: u16 = 13;
+const UNSAVED: &str = "This is not saved. Go back once more to throw it away.";
 const MOST_ROWS_A_FIELD: u16 = 4;
 
 /// It is given each field's text, or `None` for one that is as it began. Its error is shown, and the form stays.
@@ -61,6 +62,7 @@ impl<const N: usize> Component for Form<N> {
     }
 
     fn act(&mut self, action: Action, cx: &mut Cx) {
+        let has_changes = self.fields.iter().any(|field| field.editor.whole_text() != field.first);
         let editor = &mut self.fields[self.focused].editor;
         match (action.of::<Menu>(), action.of::<Edit>()) {
             (Some(Menu::Accept), _) => {
@@ -77,7 +79,9 @@ impl<const N: usize> Component for Form<N> {
             (Some(Menu::Down), _) if editor.move_by_row(1) => {}
             (Some(Menu::Up), _) => self.focused = (self.focused + N - 1) % N,
             (Some(Menu::Down | Menu::Complete), _) => self.focused = (self.focused + 1) % N,
-            (Some(_), _) => cx.emit(Effect::Close),
+            (Some(Menu::Close), _) if has_changes && self.problem != UNSAVED => self.problem = UNSAVED.into(),
+            (Some(Menu::Close), _) => cx.emit(Effect::Close),
+            (Some(Menu::PageUp | Menu::PageDown), _) => {}
             (_, Some(edit)) => editor.act(edit),
             _ => editor.insert("\n"),
         }
@@ -103,7 +107,10 @@ impl<const N: usize> Component for Form<N> {
         let mut inner =
             frame(canvas, area, (width, heights.iter().sum::<u16>() + problem.len() as u16), &self.title, theme);
         paint_all(&problem, canvas, &mut cut_bottom(&mut inner, problem.len() as u16));
-        for (index, (field, height)) in self.fields.iter_mut().zip(heights).enumerate() {
+        let first = (0..self.focused)
+            .find(|first| heights[*first..=self.focused].iter().sum::<u16>() <= inner.height)
+            .unwrap_or(self.focused);
+        for (index, (field, height)) in self.fields.iter_mut().zip(heights).enumerate().skip(first) {
             let (mut place, has_focus) = (cut_top(&mut inner, height), index == self.focused);
             Row::of(field.label, theme[if has_focus { Role::Accent } else { Role::Muted }])
                 .paint(canvas, cut_left(&mut place, LABEL_WIDTH));

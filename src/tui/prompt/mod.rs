@@ -16,7 +16,7 @@ use super::slash;
 use super::terminal::Canvas;
 use super::text::Row;
 use crate::commands::mentions;
-use crate::protocol::{Command, Delivery, Draft};
+use crate::protocol::{Command, Delivery, Draft, Unsent};
 use crate::runtime::Drafts;
 use crate::util::text;
 
@@ -132,22 +132,23 @@ impl Prompt {
 
     /// Puts messages that were not delivered before whatever is in the box. Prose must never run as a shell command,
     /// so when there is more than one thing, the commands go to the history.
-    pub fn hand_back(&mut self, messages: &[(Delivery, String)], cx: &mut Cx) {
+    pub fn hand_back(&mut self, messages: &[Unsent], cx: &mut Cx) {
         let is_alone = messages.len() == 1 && self.is_empty();
         if self.is_command() {
             self.take();
         }
         let (Draft { text: unsent, pastes }, mut parts) = (self.editor.draft(), Vec::new());
-        for (delivery, text) in messages {
+        for Unsent { delivery, text, check } in messages {
             let text = text::printable(text);
-            match delivery {
-                Delivery::Shell if is_alone => parts.push(format!("!{text}")),
-                Delivery::Shell => {
-                    self.remember(Draft { text: format!("!{text}"), pastes: Vec::new() });
+            let goal = check.as_ref().map(|check| format!("/goal {text} --check {}", text::printable(check)));
+            match goal.or((*delivery == Delivery::Shell).then(|| format!("!{text}"))) {
+                Some(command) if is_alone => parts.push(command),
+                Some(command) => {
+                    self.remember(Draft { text: command, pastes: Vec::new() });
                     cx.warn(format!("A queued command was not run; {} brings it back", cx.key(Compose::SearchHistory)));
                 }
                 // As it was written, with its pastes folded, if the history still has that.
-                _ => match self
+                None => match self
                     .history()
                     .iter()
                     .rfind(|draft| !draft.pastes.is_empty() && Editor::whole(draft).trim() == text.trim())

@@ -48,7 +48,9 @@ pub fn complete(before: &str, home: &Path) -> Option<Completions> {
     let plain = |names: Vec<String>| names.into_iter().map(|name| candidate(name, None)).collect();
     let mut candidates: Vec<_> = match argument.map(|argument| (command.get_name(), argument.get_id().as_str())) {
         Some((_, "task")) => return None,
-        Some(("diff", "paths") | ("undo" | "redo" | "rewind" | "restore", "file")) => return Some(Completions::Files),
+        Some(("diff", "paths") | ("undo" | "redo" | "rewind" | "restore" | "import", "file")) => {
+            return Some(Completions::Files);
+        }
         Some((_, "theme")) => plain(THEMES.names(home)),
         Some((_, "keymap")) => plain(KEYMAPS.names(home)),
         Some((_, "model")) => plain(catalogued(home).unwrap_or_default()),

@@ -3,6 +3,7 @@
 
 mod agent;
 mod complete;
+pub mod prose;
 mod reports;
 mod sessions;
 mod workbench;
@@ -83,35 +84,25 @@ pub fn words(line: &str) -> Result<Vec<String>, String> {
             if near.is_some() { "?" } else { "." }
         ));
     };
+    let inner = command.find_subcommand(rest.split_whitespace().next().unwrap_or_default());
+    let options = Vec::from_iter(
+        command
+            .get_arguments()
+            .chain(inner.iter().flat_map(|inner| inner.get_arguments()))
+            .filter_map(clap::Arg::get_long),
+    );
     // A task is prose, whose quotes are its own.
-    let arguments =
-        match command.get_positionals().any(|argument| argument.get_id() == "task") && !rest.starts_with('-') {
-            true => prose_and_check(rest.trim(), command),
-            false => shlex::split(rest).ok_or("A quote is not closed.")?,
-        };
+    let is_prose = command.get_positionals().any(|argument| argument.get_id() == "task");
+    let arguments = match is_prose || options.contains(&"check") {
+        true => prose::words(rest, &options, is_prose),
+        false => shlex::split(rest).ok_or("A quote is not closed.")?,
+    };
     let words = [vec![name], arguments].concat();
     match parse(&words) {
         Err(error) if error.kind() != ErrorKind::DisplayHelp => {
             Err(error.to_string().trim_start_matches("error: ").replace("Usage: ", "Usage: /").trim().into())
         }
         _ => Ok(words),
-    }
-}
-
-/// Either may be put in quotes, and neither has to be.
-fn prose_and_check(rest: &str, command: &clap::Command) -> Vec<String> {
-    let unquoted = |text: &str| {
-        let words = shlex::split(text).filter(|words| words.len() == 1 && text.starts_with(['"', '\'']));
-        words.map_or(text.into(), |words| words.concat())
-    };
-    let takes_check = command.get_opts().any(|option| option.get_id() == "check");
-    let is_option = |(_, check): &(&str, &str)| takes_check && (check.is_empty() || check.starts_with([' ', '=']));
-    match rest.rsplit_once(" --check").filter(is_option) {
-        Some((prose, check)) => {
-            let check = unquoted(check.strip_prefix('=').unwrap_or(check).trim());
-            vec![unquoted(prose.trim()), format!("--check={check}")]
-        }
-        None => Vec::from_iter((!rest.is_empty()).then(|| rest.into())),
     }
 }
 

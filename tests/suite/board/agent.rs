@@ -81,7 +81,7 @@ fn an_agent_cannot_weaken_a_persons_check_and_a_change_to_its_own_shows() {
         assert_has(&results[at], text);
     }
     assert_eq!(
-        (desk.statuses().as_str(), &desk.tasks()[2]["failed_check"]),
+        (desk.statuses().as_str(), &desk.tasks()[2]["former_check"]),
         ("Theirs ready, Held running, Own verified", &json!("exit 1"))
     );
     assert_has(desk.lkb("board").ok().out, "check changed after it failed");
@@ -157,7 +157,9 @@ fn a_prompt_with_a_check_exits_0_only_when_that_is_verified() {
     };
     desk.run(&busy(), &arguments).fails(1, "not verified after 20 tries");
     desk.run(&busy(), &[&arguments[..], &["--max-steps", "4"]].concat()).fails(1, "--max-steps");
-    desk.resume(&Model::playing([])).ok();
+    desk.resume(&Model::playing([])).fails(1, "not verified");
+    desk.run(&Model::playing([bash("touch wanted")]), &["resume", "--last", "go on", "--check", "cat wanted"]).ok();
+    assert_eq!(desk.statuses(), "make the file verified");
     desk.kitty(&["x y", "--check", " "]).fails(2, "proves nothing");
 }
 
@@ -220,4 +222,74 @@ fn switched_off_it_is_no_tool_and_runs_no_check() {
     assert_eq!(take_count(&desk), "a");
     let desk = desk.with("KITTY_EXTENSION_LKB", 1);
     assert_has(&desk.results_of([task(json!({ "action": "list" }))])[0], "needs_recheck: A");
+}
+
+#[test]
+fn a_goal_is_checked_at_the_very_end_and_may_have_subtasks() {
+    let (desk, arguments) = (desk(), ["build it", "--check", "test -s runs/built"]);
+    let subtask =
+        task(json!({ "action": "create", "subject": "Part" })).and(update("build it", json!({ "after": ["Part"] })));
+    let cheat = bash("date > runs/built")
+        .and(on("complete", "Part"))
+        .and(on("complete", "build it"))
+        .and(bash(": > runs/built"));
+    let model = Model::playing([subtask, say("done?"), cheat, say("now?"), bash("date > runs/built")]);
+    desk.run(&model, &arguments).ok();
+    assert_eq!(model.count(), 6);
+    desk.sh("rm runs/built");
+    desk.run(&Model::playing([]), &arguments).fails(1, "not verified");
+}
+
+#[test]
+fn an_agent_cannot_step_round_a_failing_prerequisite_or_lose_a_persons_words() {
+    let desk = desk();
+    run_all(&desk, &["add A --check 'test ! -e broken'", "add B --after A", "add C -d precious", "complete A"]);
+    let results = desk.results_of([
+        bash("touch broken")
+            .and(update("B", json!({ "not_after": ["A"] })))
+            .and(on("delete", "C"))
+            .and(update("C", json!({ "description": "other" }))),
+        task(json!({ "action": "create", "subject": "Own", "check": "true" }))
+            .and(on("complete", "Own"))
+            .and(update("Own", json!({ "check": "" }))),
+        task(json!({ "action": "complete", "id": "C", "check": "false" })),
+    ]);
+    for (at, text) in [(1, "check_locked"), (2, "not_owner"), (7, "no meaning here")] {
+        assert_has(&results[at], text);
+    }
+    for (line, text) in
+        [("board", "reworded by an agent"), ("board", "check changed after it passed"), ("audit C", "was: precious")]
+    {
+        assert_has(desk.lkb(line).ok().out, text);
+    }
+}
+
+#[test]
+fn a_regression_is_told_however_late_or_indirectly_it_comes() {
+    let desk = desk();
+    run_all(&desk, &["add A --check 'test ! -e broken'", "add B", "complete A"]);
+    let told = |model: Model, arguments: &[&str]| {
+        desk.run(&model, arguments).ok();
+        desk.sh("rm broken");
+        assert_has(reminders(&model).last().unwrap(), "failed: A");
+    };
+    told(
+        Model::playing([bash("touch fine"), say("done"), bash("touch broken").and(on("complete", "B"))]),
+        &["after a reminder"],
+    );
+
+    desk.run(&Model::playing([bash("touch broken")]), &["cut short", "--max-steps", "1"]).fails(1, "--max-steps");
+    told(Model::playing([]), &["resume", "--last", "go on"]);
+
+    let (mut steps, [go, broken]) = (0, ["runs/go", "broken"].map(|name| desk.path(name)));
+    let model = Model::answering(move |_| {
+        steps += 1;
+        if steps == 1 {
+            return bash("(until [ -e runs/go ]; do sleep 0.01; done; touch broken) >/dev/null 2>&1 &");
+        }
+        std::fs::write(&go, "").unwrap();
+        until("it has written", || broken.exists());
+        say("done")
+    });
+    told(model, &["leave it running"]);
 }

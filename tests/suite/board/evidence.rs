@@ -91,7 +91,7 @@ fn paths_narrow_it_and_are_taken_from_where_they_were_typed() {
         desk.lkb(&format!("add X --path {path}")).denied("invalid_task");
     }
     desk.add_task("Typo --check true --path scr");
-    assert_has(desk.lkb("complete Typo").ok().out, "no file fits its paths");
+    assert_has(desk.lkb("complete Typo").ok().out, "no file fits scr");
 }
 
 #[test]
@@ -216,4 +216,53 @@ fn an_interrupted_or_outdated_check_records_nothing() {
     desk.write("runs/go", "");
     Run::from(child.wait_with_output().unwrap()).denied("stale_revision");
     assert_eq!(desk.statuses(), "A ready");
+}
+
+#[test]
+fn a_check_that_breaks_an_earlier_one_is_found_out() {
+    let desk = desk();
+    desk.write("code", "good");
+    run_all(
+        &desk,
+        &[
+            "add A --check 'grep good code'",
+            "add B --after A --check 'echo bad > code'",
+            "add C --check 'echo bad > code'",
+            "complete A",
+        ],
+    );
+    desk.lkb("complete B").denied("prerequisite_failed");
+    desk.lkb("complete C").ok();
+    desk.write("code", "good");
+    assert_has(desk.lkb("revalidate --all").denied("check_failed").out, "failed: A");
+}
+
+#[test]
+fn a_submodule_is_not_under_its_parents_ignore_rules() {
+    let desk = desk();
+    desk.sh("git init -q inner; mkdir inner/runs; touch inner/a.log inner/runs/b");
+    run_all(&desk, &["add A --check true", "complete A"]);
+    for file in ["inner/a.log", "inner/runs/b"] {
+        desk.write(file, "changed");
+        assert_has(desk.lkb("explain A").ok().out, &format!("last ran: {file}."));
+        desk.lkb("revalidate A").ok();
+    }
+}
+
+#[test]
+fn worktrees_of_a_bare_repository_share_a_board_and_a_new_one_is_not_an_old_one() {
+    let desk = desk();
+    desk.sh("git clone -q --bare . ../bare; cd ../bare; git worktree add -q ../one; git worktree add -q ../two");
+    let at = |folder: &str, line: &str| {
+        Run::from(desk.command(&["lkb"]).args(line.split(' ')).current_dir(desk.path(folder)).output().unwrap())
+            .ok()
+            .out
+    };
+    at("../one", "add Shared");
+    assert_has(at("../two", "board"), "Shared");
+    desk.add_task("Main");
+    desk.sh("git worktree add -q ../old");
+    at("../old", "plan new Side");
+    desk.sh("git worktree remove ../old; git worktree add -q ../new");
+    assert_has(at("../new", "board"), "Main");
 }

@@ -41,7 +41,7 @@ fn an_update_is_whole_or_nothing_and_each_denial_has_its_code() {
 fn plans_keep_their_tasks_apart_and_only_an_active_one_changes() {
     let desk = desk();
     desk.add_task("A --check true");
-    run_all(&desk, &["claim A", "plan suspend"]);
+    run_all(&desk, &["claim A", "--as 2 plan suspend"]);
     assert_eq!(desk.statuses(), "A ready");
     deny_all(&desk, "plan_not_active", &["add B", "claim A", "complete A", "edit A --subject B"]);
     desk.lkb("plan new Second try").ok();

@@ -92,10 +92,42 @@ fn bare_lkb_shows_the_state_and_switches_it() {
     for (was, is, answer) in [("on", "off", "one"), ("off", "on", "two")] {
         terminal.submit("/lkb ");
         terminal.wait_for(&format!("LKB is {was}. The board"));
-        terminal.press(ENTER);
+        terminal.press(&[DOWN, ENTER].concat());
         terminal.wait_for(&format!("/lkb {is}"));
         terminal.submit("go");
         terminal.wait_for(answer);
         assert_eq!(model.last().text.contains("task board"), is == "on");
     }
+}
+
+#[test]
+fn an_interrupted_goal_frees_its_card_and_a_queued_one_comes_back_with_its_check() {
+    let (desk, model) = (Desk::new(), Model::playing([gate()]));
+    let mut terminal = Terminal::workbench(&desk, &model, &[]);
+    terminal.submit("/goal first --check false");
+    terminal.wait_for("waiting-2");
+    terminal.submit("/goal second --check git diff --check HEAD");
+    terminal.wait_for("afterwards: second");
+    terminal.press(ESC);
+    ["› /goal second --check git diff --check HEAD", "interrupted"]
+        .into_iter()
+        .for_each(|text| terminal.wait_for(text));
+    assert_eq!(desk.statuses(), "first ready, second ready");
+    terminal.press(ENTER);
+    terminal.wait_for("1/2");
+}
+
+#[test]
+fn a_dialog_acts_on_the_plan_that_was_shown_and_a_card_with_no_check_is_not_ticked_for_the_agent() {
+    let (desk, model) = (Desk::new(), Model::playing([say("Which database?")]));
+    let mut terminal = Terminal::workbench(&desk, &model, &[]);
+    desk.add_task("Migrate");
+    terminal.wait_for("0/1  ○ Migrate");
+    terminal.press(&[F3, "S"].concat());
+    until("the agent has answered", || model.count() == 1 && desk.statuses() == "Migrate ready");
+    terminal.press("pAband");
+    desk.lkb("plan new Two").ok();
+    terminal.press(ENTER);
+    until("the first is abandoned", || desk.lkb("plan list --json").json()[0]["state"] == "abandoned");
+    assert_eq!(desk.lkb("plan current --json").json()["state"], "active");
 }
