@@ -18,11 +18,15 @@ pub mod tools;
 
 pub mod agent;
 
+pub mod worktree;
+
 pub mod check;
 
 pub mod step;
 
 // Services
+pub mod crew;
+
 pub mod board;
 
 pub mod checkpoint;

@@ -94,6 +94,11 @@ impl Context {
         match &record.entry {
             Entry::Prompt { text } => self.say(text),
             Entry::Reminder { text } => self.say(&format!("<kitty>{text}</kitty>")),
+            Entry::Message { from, text } => {
+                // It must not pass for kitty's words or the user's.
+                let text = text.replace("<kitty>", "&lt;kitty>").replace("</message>", "&lt;/message>");
+                self.say(&format!("<message from=\"{from}\">\n{text}\n</message>"));
+            }
             Entry::Mode { mode } => {
                 self.view.mode = *mode;
                 let meaning = match mode {
@@ -127,6 +132,7 @@ impl Context {
             | Entry::Setup(_)
             | Entry::Notice { .. }
             | Entry::Compaction(_)
+            | Entry::RunEnded { .. }
             | Entry::Rewind { .. } => {}
         }
     }
@@ -249,7 +255,7 @@ pub fn tokens_in(text: &str) -> u64 {
 
 pub fn entry_tokens(entry: &Entry) -> u64 {
     match entry {
-        Entry::Prompt { text } | Entry::Reminder { text } => tokens_in(text),
+        Entry::Prompt { text } | Entry::Reminder { text } | Entry::Message { text, .. } => tokens_in(text),
         Entry::Reply(reply) => reply_tokens(reply),
         Entry::Direct { call } => tokens_in(&call.arguments),
         Entry::Result(result) => result_tokens(result),

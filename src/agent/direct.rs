@@ -37,8 +37,13 @@ pub async fn run(
     steps: &Steps,
     journal: &Journal,
 ) -> Result<Arc<Record>> {
-    let limits =
-        Limits { result_bytes, seen: &HashMap::new(), cancel: &mailbox.cancel_token(), caller: Caller::Person };
+    let limits = Limits {
+        result_bytes,
+        seen: &HashMap::new(),
+        cancel: &mailbox.cancel_token(),
+        caller: Caller::Person,
+        is_errand: false,
+    };
     let Done { result, notices, .. } = mailbox.attend(steps.take(call, &limits)).await;
     let record = journal.record(Entry::Result(result))?;
     notices.iter().try_for_each(|notice| journal.notice(notice)).map(|()| record)

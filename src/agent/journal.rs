@@ -6,8 +6,12 @@ use anyhow::Result;
 use tokio::sync::{broadcast, watch};
 
 use crate::config::Secrets;
+use crate::crew::Crew;
 use crate::protocol::{Entry, Event, Record, SessionId, Status};
+use crate::step::Scope;
+use crate::store::inbox::{self, Letter};
 use crate::store::{Connection, Store, entries};
+use crate::util::text;
 
 #[derive(Clone)]
 pub struct Journal {
@@ -16,22 +20,41 @@ pub struct Journal {
     pub secrets: Arc<Secrets>,
     pub events: broadcast::Sender<Event>,
     pub status: watch::Sender<Status>,
+    pub crew: Crew,
 }
 
 impl Journal {
+    pub fn of(Scope { store, session, secrets, events, status, crew, .. }: &Scope) -> Self {
+        Self {
+            store: store.clone(),
+            session: session.clone(),
+            secrets: secrets.clone(),
+            events: events.clone(),
+            status: status.clone(),
+            crew: crew.clone(),
+        }
+    }
+
     pub fn record(&self, entry: Entry) -> Result<Arc<Record>> {
         self.record_with(entry, |_| Ok(()))
     }
 
     /// Commits the entry and `also` together, or neither.
     pub fn record_with(&self, entry: Entry, also: impl FnOnce(&Connection) -> Result<()>) -> Result<Arc<Record>> {
-        let record =
-            Arc::new(self.store.write(|db| also(db).and_then(|()| entries::append(db, &self.session, entry)))?);
-        match &record.entry {
-            Entry::Reply(reply) => self.update(|status| status.usage += reply.usage),
-            Entry::Compaction(compaction) => self.update(|status| status.usage += compaction.usage),
-            _ => {}
-        }
+        let (usage, call) = match &entry {
+            Entry::Reply(reply) => (Some(reply.usage), reply.calls().next().filter(|_| self.is_member())),
+            Entry::Compaction(compaction) => (Some(compaction.usage), None),
+            _ => (None, None),
+        };
+        let doing = call.map(|call| text::headline(&format!("{} {}", call.name, call.subject()), 160));
+        let record = Arc::new(self.store.write(|db| {
+            also(db)?;
+            if let Some(usage) = usage.filter(|_| self.is_member()) {
+                self.crew.note_reply(db, &self.session, doing.as_deref(), usage)?;
+            }
+            entries::append(db, &self.session, entry)
+        })?);
+        usage.into_iter().for_each(|usage| self.update(|status| status.usage += usage));
         self.publish(Event::Entry(record.clone()));
         Ok(record)
     }
@@ -43,6 +66,26 @@ impl Journal {
 
     pub fn last(&self, kind: entries::Kind) -> Result<Option<Record>> {
         self.store.read(|db| entries::last(db, &self.session, kind))
+    }
+
+    pub fn last_answer(&self) -> Result<String> {
+        Ok(match self.last(entries::Kind::Reply)? {
+            Some(Record { entry: Entry::Reply(reply), .. }) => reply.text().trim().into(),
+            _ => String::new(),
+        })
+    }
+
+    /// Moves everything in the inbox to the log.
+    pub fn deliver_letters(&self) -> Result<Vec<Arc<Record>>> {
+        let deliver = |(id, Letter { sender, text, .. })| {
+            let entry = if let Some(from) = sender { Entry::Message { from, text } } else { Entry::Reminder { text } };
+            self.record_with(entry, |db| inbox::remove(db, id))
+        };
+        self.store.read(|db| inbox::list(db, &self.session, None))?.into_iter().map(deliver).collect()
+    }
+
+    fn is_member(&self) -> bool {
+        self.session != self.crew.lead
     }
 
     /// Never waits, and does not mind if nobody listens.

@@ -6,19 +6,24 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use tokio::sync::{mpsc, oneshot};
+use futures_util::future::OptionFuture;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::Journal;
 use super::turn::Halt;
-use crate::board::{Actor, Board, words};
+use crate::board::words;
 use crate::config::Key;
+use crate::job::Control;
 use crate::protocol::{
-    Activity, Answer, Command, Delivery, Entry, Event, Mode, Plan, Question, QuestionId, Queued, QueuedId, Record, Seq,
-    TaskRef, Unsent,
+    Activity, Answer, Command, Delivery, Direction, Entry, Event, JobNumber, Mode, Plan, Question, QuestionId, Queued,
+    QueuedId, Record, Seq, Target, TaskRef, Unsent,
 };
-use crate::step::Ask;
-use crate::store::{queue, sessions, tidings};
+use crate::step::{Ask, Scope, Steps};
+use crate::store::{inbox, queue, sessions};
+
+/// From front ends, and from any agent with a question for the person.
+pub type Channels = (mpsc::Receiver<Command>, mpsc::Receiver<Ask>);
 
 pub enum Work {
     Turn,
@@ -32,7 +37,11 @@ pub struct Mailbox {
     commands: mpsc::Receiver<Command>,
     asks: mpsc::Receiver<Ask>,
     journal: Journal,
-    board: Board,
+    scope: Arc<Scope>,
+    /// Ends all of its work, now and to come.
+    stop: CancellationToken,
+    /// While it is idle, it listens here for letters. `None` if those are not to start a turn.
+    stirrings: Option<watch::Receiver<()>>,
     /// Mirrors the stored queue.
     queue: VecDeque<Queued>,
     opening: Opening,
@@ -59,22 +68,23 @@ enum Opening {
 }
 
 impl Mailbox {
-    pub fn new(
-        commands: mpsc::Receiver<Command>,
-        asks: mpsc::Receiver<Ask>,
-        journal: Journal,
-        board: Board,
-    ) -> Result<Self> {
+    pub fn new((commands, asks): Channels, steps: &Steps, stop: CancellationToken) -> Result<Self> {
+        let (journal, scope) = (Journal::of(&steps.scope), steps.scope.clone());
+        let mut stirrings = steps.person.as_ref().map(|_| scope.crew.stirrings());
+        stirrings.iter_mut().for_each(watch::Receiver::mark_changed);
         let mailbox = Self {
             commands,
             asks,
             queue: journal.store.read(|db| queue::list(db, &journal.session))?.into(),
             journal,
-            board,
+            scope,
+            stop,
+            stirrings,
             opening: Opening::NotYet,
             cancel: CancellationToken::new(),
             question: None,
-            questions_asked: 0,
+            // An answer that was meant for an earlier process's question must fit none of these.
+            questions_asked: fastrand::u32(..).into(),
             model_choice: Vec::new(),
             attachments: Vec::new(),
             wants_compaction: false,
@@ -87,8 +97,8 @@ impl Mailbox {
 
     /// `None` once every front end has left.
     pub async fn next_work(&mut self) -> Option<Work> {
-        while !self.closed {
-            self.cancel = CancellationToken::new();
+        while !self.closed && !self.stop.is_cancelled() {
+            self.cancel = self.stop.child_token();
             if let Some(to) = self.rewind_to.take() {
                 return Some(Work::Rewind(to));
             } else if !self.model_choice.is_empty() {
@@ -99,7 +109,19 @@ impl Mailbox {
                 let shell = self.queue.front().filter(|queued| queued.delivery == Delivery::Shell);
                 return Some(shell.cloned().map_or(Work::Turn, Work::Shell));
             }
-            let command = self.commands.recv().await;
+            let command = tokio::select! {
+                biased;
+                command = self.commands.recv() => command,
+                () = self.stop.cancelled() => break,
+                ask = next_ask(&mut self.asks, &mut self.question) => {
+                    self.pose(ask);
+                    continue;
+                }
+                Some(Ok(())) = OptionFuture::from(self.stirrings.as_mut().map(watch::Receiver::changed)) => match self.has_letters() {
+                    true => return Some(Work::Turn),
+                    false => continue,
+                },
+            };
             match &command {
                 Some(Command::Prompt { .. } | Command::Pursue { .. } | Command::AcceptPlan { .. }) => {
                     self.opening = Opening::All
@@ -110,6 +132,15 @@ impl Mailbox {
             self.handle(command);
         }
         None
+    }
+
+    /// What was left queued is to run after all.
+    pub fn open_queue(&mut self) {
+        (self.opening, self.cancel) = (Opening::Next, self.stop.child_token());
+    }
+
+    pub fn has_letters(&self) -> bool {
+        self.scope.crew.has_waking_letters(&self.journal.session).unwrap_or_default()
     }
 
     pub fn has_work(&self) -> bool {
@@ -125,17 +156,14 @@ impl Mailbox {
     /// Runs `work` to its end, which it must bring forward itself when the token is cancelled.
     pub async fn attend<T>(&mut self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
-        let output = loop {
+        loop {
             tokio::select! {
                 biased;
                 command = self.commands.recv(), if !self.closed => self.handle(command),
+                ask = next_ask(&mut self.asks, &mut self.question) => self.pose(ask),
                 output = &mut work => break output,
-                Some(ask) = self.asks.recv(), if self.question.is_none() => self.pose(ask),
             }
-        };
-        while self.asks.try_recv().is_ok() {}
-        self.close_question();
-        output
+        }
     }
 
     /// Runs `work`, and abandons it if the person interrupts.
@@ -146,6 +174,9 @@ impl Mailbox {
 
     /// The queued messages that open the next turn.
     pub fn take_opening(&mut self) -> Vec<Queued> {
+        if self.opening == Opening::NotYet {
+            return Vec::new();
+        }
         let all = std::mem::replace(&mut self.opening, Opening::Next) == Opening::All;
         let prompts = self.queue.iter().take_while(|queued| queued.delivery != Delivery::Shell);
         // A turn has one goal at most.
@@ -202,8 +233,8 @@ impl Mailbox {
 
     /// A goal goes back with its check, or sending it again would prove nothing.
     fn as_typed(&self, Queued { text, delivery, goal, .. }: &Queued) -> Unsent {
-        let task =
-            goal.and_then(|goal| self.board.plan(goal.plan).and_then(|plan| plan.task(&goal.task.to_string())).ok());
+        let task = goal
+            .and_then(|goal| self.scope.board.plan(goal.plan).and_then(|plan| plan.task(&goal.task.to_string())).ok());
         Unsent { delivery: *delivery, text: text.to_string(), check: task.and_then(|task| Some(task.check?.command)) }
     }
 
@@ -224,11 +255,22 @@ impl Mailbox {
             }
             Some(Command::Withdraw { id }) => {
                 let queued = self.queue.iter().find(|queued| queued.id == id).cloned();
-                if let Some(Err(error)) = queued.map(|queued| self.hand_back(&queued)) {
-                    self.journal.publish(Event::Fault { message: format!("{error:#}") });
-                }
+                let outcome = queued.map_or(Ok(()), |queued| self.hand_back(&queued));
+                self.report(outcome);
             }
-            Some(Command::Interrupt) => self.cancel.cancel(),
+            Some(Command::Interrupt) => {
+                self.cancel.cancel();
+                self.report(self.scope.crew.stop_all());
+            }
+            Some(Command::Background) => self.scope.crew.backgrounding.notify_waiters(),
+            Some(Command::Direct { target: Target::Agent(name), direction }) => {
+                self.report(self.scope.crew.direct(&name, direction))
+            }
+            Some(Command::Direct { target: Target::Job(job), direction }) => self.direct_job(job, direction),
+            Some(Command::RunPlan { plan, workers }) => {
+                self.scope.crew.begin_request();
+                self.report(self.scope.start_run(plan, workers, false));
+            }
             Some(Command::Answer { question, answer }) => {
                 if let Some((_, asker)) = self.question.take_if(|(open, _)| *open == question) {
                     asker.send(answer).ok();
@@ -265,6 +307,28 @@ impl Mailbox {
         }
     }
 
+    fn direct_job(&self, job: JobNumber, direction: Direction) {
+        let control = match direction {
+            Direction::Message(line) => Control::Write { text: line + "\n", closes: false },
+            Direction::Pause => Control::Pause,
+            Direction::Resume => Control::Resume,
+            Direction::Stop => Control::Stop,
+        };
+        let scope = self.scope.clone();
+        tokio::spawn(async move {
+            if let Err(error) = scope.control_job(job, control).await {
+                scope.events.send(Event::Fault { message: format!("{error:#}") }).ok();
+            }
+        });
+    }
+
+    fn report(&self, outcome: Result<()>) {
+        outcome
+            .err()
+            .into_iter()
+            .for_each(|error| self.journal.publish(Event::Fault { message: format!("{error:#}") }));
+    }
+
     fn is_pursuing(&self, goal: TaskRef) -> bool {
         let is_at_work = self.journal.status.borrow().activity != Activity::Idle;
         let present = self.journal.store.read(|db| sessions::goal(db, &self.journal.session)).unwrap_or_default();
@@ -273,14 +337,13 @@ impl Mailbox {
 
     fn make_cards(&self, plan: &str) -> Result<()> {
         let has_board = self.journal.status.borrow().has_board;
-        let tasks =
-            if has_board { self.board.add_outline(&Actor::agent(&self.journal.session), plan)? } else { Vec::new() };
+        let tasks = if has_board { self.scope.board.add_outline(&self.scope.actor(), plan)? } else { Vec::new() };
         if tasks.is_empty() {
             return Ok(());
         }
         let text =
             format!("Its steps are now on the board. Claim and complete each in turn:\n{}", words::added(&tasks, 100));
-        self.journal.store.write(|db| tidings::add(db, &self.journal.session, &text))
+        self.journal.store.write(|db| inbox::tell(db, &self.journal.session, &text))
     }
 
     fn set_mode(&self, mode: Mode, plan: Option<Plan>) {
@@ -322,7 +385,9 @@ impl Mailbox {
         self.journal.update(|status| status.queue = self.queue.iter().cloned().collect());
     }
 
-    fn pose(&mut self, Ask { question, answer }: Ask) {
+    /// `None` takes the open question down.
+    fn pose(&mut self, ask: Option<Ask>) {
+        let Some(Ask { question, answer }) = ask else { return self.close_question() };
         self.questions_asked += 1;
         let id = QuestionId(self.questions_asked);
         self.question = Some((id, answer));
@@ -333,4 +398,21 @@ impl Mailbox {
         self.question = None;
         self.journal.update(|status| status.question = None);
     }
+}
+
+/// The next question once none is open, or else `None` when the open one's asker stops waiting.
+async fn next_ask(
+    asks: &mut mpsc::Receiver<Ask>,
+    open: &mut Option<(QuestionId, oneshot::Sender<Answer>)>,
+) -> Option<Ask> {
+    if let Some((_, asker)) = open {
+        asker.closed().await;
+        return None;
+    }
+    while let Some(ask) = asks.recv().await {
+        if !ask.answer.is_closed() {
+            return Some(ask);
+        }
+    }
+    std::future::pending().await
 }

@@ -23,16 +23,17 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 use context::Context;
 pub use journal::Journal;
-use mailbox::{Mailbox, Work};
+use mailbox::{Channels, Mailbox, Work};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use turn::{Halt, Turn};
 
-use crate::config::{Config, Key, Name, Setting, Source, asset};
+use crate::config::{Config, Key, asset};
 use crate::protocol::{Activity, Choices, Command, Delivery, Entry, Event, Outcome, Plan, Queued, Record, Seq, Unsent};
 use crate::provider::{Client, Endpoint};
-use crate::step::{Ask, Steps};
+use crate::step::Steps;
 use crate::store::entries::{self, Kind};
-use crate::store::sessions;
+use crate::store::{crash, sessions};
 
 /// Bounds a command's output when the model's own window is not known yet.
 const MODEST_WINDOW: u64 = 32_000;
@@ -48,21 +49,54 @@ pub struct Agent {
     has_started: bool,
     remembered: Choices,
     told: proof::Told,
+    /// The turn that another process set down, until it is taken up.
+    handed_over: Option<recovery::Unfinished>,
+    /// A child's, so that its mailbox stays open.
+    _commands: Option<mpsc::Sender<Command>>,
 }
 
 impl Agent {
     /// Settles whatever a crash left open in the log.
-    pub fn new(
+    pub fn of_lead(
         config: Config,
         journal: Journal,
         steps: Steps,
-        commands: mpsc::Receiver<Command>,
-        asks: mpsc::Receiver<Ask>,
+        channels: Channels,
         is_planning: bool,
     ) -> Result<Self> {
-        let endpoint = Endpoint::resolve(&config)?;
-        recovery::close_unfinished_turn(&journal, &steps)?;
-        let mailbox = Mailbox::new(commands, asks, journal.clone(), steps.scope.board.clone())?;
+        let leaving = journal.crew.leaving.clone();
+        let agent = Self::new(config, journal, steps, channels, leaving)?;
+        if is_planning {
+            agent.offer_plan()?;
+        }
+        Ok(agent)
+    }
+
+    /// It takes no commands: it is directed through its row, and ended by `stop`.
+    pub fn of_member(config: Config, journal: Journal, steps: Steps, stop: CancellationToken) -> Result<Self> {
+        let (commands, mailbox) = mpsc::channel(1);
+        let mut agent = Self::new(config, journal, steps, (mailbox, mpsc::channel(1).1), stop)?;
+        agent.mailbox.open_queue();
+        Ok(Self { _commands: Some(commands), ..agent })
+    }
+
+    fn new(
+        config: Config,
+        journal: Journal,
+        steps: Steps,
+        channels: Channels,
+        stop: CancellationToken,
+    ) -> Result<Self> {
+        let (endpoint, mut mailbox) = (Endpoint::resolve(&config)?, Mailbox::new(channels, &steps, stop)?);
+        let was_handed_over = journal.store.write(|db| sessions::set_handed_over(db, &journal.session, false))?;
+        // A script that resumes with a prompt of its own has not asked for the rest of an earlier turn.
+        let goes_on = was_handed_over && (steps.person.is_some() || steps.scope.member.is_some());
+        let handed_over = if goes_on { recovery::unfinished(&journal)? } else { None };
+        if goes_on {
+            mailbox.open_queue();
+        } else {
+            recovery::close_unfinished_turn(&journal, &steps)?;
+        }
         let agent = Self {
             config,
             endpoint,
@@ -70,67 +104,106 @@ impl Agent {
             mailbox,
             steps,
             context: None,
-            has_started: false,
+            has_started: goes_on,
             remembered: Choices::default(),
             told: proof::Told::default(),
+            handed_over,
+            _commands: None,
         };
-        agent.show_model()?;
-        if is_planning {
-            agent.offer_plan()?;
-        }
-        Ok(agent)
+        agent.journal.update(|status| {
+            status.activity = if agent.handed_over.is_some() { Activity::Working } else { Activity::Idle }
+        });
+        agent.show_model().map(|()| agent)
     }
 
-    /// Serves commands until every sender is gone.
+    /// Serves commands until every sender is gone, or the session is handed over. A panic ends only the work in hand.
     pub async fn run(mut self) {
-        while let Some(work) = self.mailbox.next_work().await {
+        while let Some(work) =
+            if self.handed_over.is_some() { Some(Work::Turn) } else { self.mailbox.next_work().await }
+        {
             self.journal.update(|status| status.activity = Activity::Working);
-            let done = match work {
-                Work::Turn => self.take_turn().await,
-                Work::Shell(queued) => self.run_command(&queued).await,
-                Work::Compact => self.compact().await,
-                Work::UseModel => self.use_model(),
-                Work::Rewind(to) => self.rewind(to),
+            let work = async {
+                match work {
+                    Work::Turn => self.take_turn().await.map(drop),
+                    Work::Shell(queued) => self.run_command(&queued).await,
+                    Work::Compact => self.compact().await,
+                    Work::UseModel => self.use_model(),
+                    Work::Rewind(to) => self.rewind(to),
+                }
             };
-            if let Err(error) = done {
+            if let Err(error) = crash::caught(work).await.flatten() {
                 // The log may now lack something that the context has, or the reverse.
                 self.context = None;
                 self.mailbox.hand_back_queue();
                 self.journal.publish(Event::Fault { message: self.redacted(&error) });
             }
-            if !self.mailbox.has_work() {
-                self.journal.update(|status| status.activity = Activity::Idle);
+            if !self.mailbox.has_work() && !self.journal.crew.leaving.is_cancelled() {
+                self.journal.update(|status| (status.activity, status.has_goal) = (Activity::Idle, false));
             }
+        }
+        if self.journal.crew.leaving.is_cancelled() {
+            self.remember_choices().and_then(|()| self.set_down()).ok();
         }
     }
 
-    async fn take_turn(&mut self) -> Result<()> {
-        if self.context.is_none() {
+    /// For a child: whether its last turn did not finish, and nothing is there to start another.
+    pub fn was_cut_short(&self) -> Result<bool> {
+        let ended = self.journal.last(Kind::TurnEnded)?.map(|record| record.entry);
+        Ok(!self.has_turn_to_take() && ended != Some(Entry::TurnEnded(Outcome::Done)))
+    }
+
+    /// For a child: takes turns for as long as there is anything to answer.
+    pub async fn work(&mut self) -> Result<Outcome> {
+        while self.has_turn_to_take() {
+            match self.take_turn().await? {
+                Outcome::Done => {}
+                outcome => return Ok(outcome),
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn has_turn_to_take(&self) -> bool {
+        self.handed_over.is_some() || self.mailbox.has_work() || self.mailbox.has_letters()
+    }
+
+    fn set_down(&self) -> Result<()> {
+        self.journal.store.write(|db| sessions::set_handed_over(db, &self.journal.session, true)).map(drop)
+    }
+
+    async fn take_turn(&mut self) -> Result<Outcome> {
+        if self.context.is_none() && self.handed_over.is_none() {
             recovery::close_unfinished_turn(&self.journal, &self.steps)?;
         }
         let asks_for_plan = self.is_planning();
         let outcome = match self.converse(asks_for_plan).await {
             Ok(()) => Outcome::Done,
+            Err(Halt::Interrupted) if self.journal.crew.leaving.is_cancelled() => {
+                return self.set_down().map(|()| Outcome::Interrupted);
+            }
             Err(Halt::Interrupted) => Outcome::Interrupted,
             Err(Halt::Failed(error)) => Outcome::Failed { reason: self.redacted(&error) },
             Err(Halt::Unsaved(error)) => return Err(error),
         };
-        if outcome == Outcome::Interrupted {
+        if outcome == Outcome::Interrupted && self.steps.scope.member.is_none() {
             self.steps.scope.shell.stop_strays().await;
         }
         if outcome != Outcome::Done {
             self.mailbox.hand_back_queue();
         }
-        // Someone at the screen will say what they want next. A script goes on with `resume`, and trusts its exit status.
-        let keeps_goal = outcome != Outcome::Done && self.steps.person.is_none();
         if let Some(goal) = self.journal.store.read(|db| sessions::goal(db, &self.journal.session))? {
             proof::let_go(&self.steps.scope, goal).ok();
         }
-        let ended = self.journal.record_with(Entry::TurnEnded(outcome), |db| {
+        // Someone at the screen will say what they want next. A script goes on with `resume`, and trusts its exit status.
+        let keeps_goal = outcome != Outcome::Done && self.steps.person.is_none();
+        let ended = self.journal.record_with(Entry::TurnEnded(outcome.clone()), |db| {
             if keeps_goal { Ok(()) } else { sessions::set_goal(db, &self.journal.session, None) }
         })?;
         self.context.iter_mut().for_each(|context| context.apply(&ended));
-        if asks_for_plan && self.is_planning() { self.offer_plan() } else { Ok(()) }
+        if asks_for_plan && self.is_planning() {
+            self.offer_plan()?;
+        }
+        Ok(outcome)
     }
 
     async fn run_command(&mut self, queued: &Queued) -> Result<()> {
@@ -178,13 +251,20 @@ impl Agent {
 
     /// One turn. It can change model between any two requests.
     async fn converse(&mut self, asks_for_plan: bool) -> Result<(), Halt> {
-        self.open_turn().await?;
-        if asks_for_plan {
-            self.journal.update(|status| status.plan = status.plan.take().and(Some(Plan::Drafting)));
-            let text = asset!("prompts/plan.md").text(&self.config.paths.home)?;
-            self.turn().await?.record(Entry::Reminder { text })?;
+        let mut progress =
+            turn::Progress::new(&self.config, self.steps.scope.member.as_ref().and_then(|member| member.most_cost));
+        if let Some(unfinished) = self.handed_over.take() {
+            if self.turn().await?.go_on(unfinished, &mut progress).await?.is_break() {
+                return Ok(());
+            }
+        } else {
+            self.open_turn().await?;
+            if asks_for_plan {
+                self.journal.update(|status| status.plan = status.plan.take().and(Some(Plan::Drafting)));
+                let text = asset!("prompts/plan.md").text(&self.config.paths.home)?;
+                self.turn().await?.record(Entry::Reminder { text })?;
+            }
         }
-        let mut progress = turn::Progress::new(&self.config);
         loop {
             if let Err(error) = self.use_model() {
                 self.journal.notice(format!("The model was not changed: {error:#}"))?;
@@ -203,6 +283,11 @@ impl Agent {
             context.iter_mut().for_each(|context| records.iter().for_each(|record| context.apply(record)))
         };
         let opening = mailbox.take_opening();
+        if opening.is_empty() {
+            apply(journal.deliver_letters()?);
+        } else if steps.scope.member.is_none() {
+            journal.crew.begin_request();
+        }
         if !std::mem::replace(&mut self.has_started, true) {
             apply(hooks::on_start(mailbox, steps, journal).await?);
         }
@@ -266,11 +351,7 @@ impl Agent {
         }
         let provider = &self.endpoint.model.provider;
         let present = choice.iter().any(|(key, _)| *key == Key::Model).then(|| (Key::Provider, provider.clone()));
-        let flags =
-            present.into_iter().chain(choice).map(|(key, value)| Setting::new(Name::Own(key), &value, Source::Flag));
-        // Pinning the present provider first ties the settings that were meant for it, its key above all, to it.
-        let config =
-            self.config.pinned_to(provider).overridden(flags.filter_map(Result::transpose).collect::<Result<_>>()?);
+        let config = self.config.choosing(provider, present.into_iter().chain(choice))?;
         self.endpoint = Endpoint::resolve(&config)?;
         (self.config, self.context) = (config, None);
         self.show_model()

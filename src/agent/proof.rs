@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use anyhow::{Result, anyhow};
 
 use super::turn::{Halt, Turn, result_bytes};
-use crate::board::{Actor, Card, Code, Plan, State, Status, Task, words};
+use crate::board::{Card, Code, Plan, State, Status, Task, words};
 use crate::check::{self, Pass};
 use crate::protocol::{CallId, Entry, TaskId, TaskRef};
 use crate::step::{Caller, Limits, Scope};
@@ -39,7 +39,7 @@ impl Turn<'_> {
     pub fn take_up_goal(&mut self, proof: &mut Proof) -> Result<(), Halt> {
         let stored = self.journal.store.read(|db| sessions::goal(db, &self.journal.session))?;
         let Some(goal) = stored.filter(|_| proof.goal.is_none()) else { return Ok(()) };
-        let (plan, actor) = (self.steps.scope.board.plan(goal.plan)?, Actor::agent(&self.journal.session));
+        let (plan, actor) = (self.steps.scope.board.plan(goal.plan)?, self.steps.scope.actor());
         let claimed = plan.update(&actor, |update| match update.graph.task(goal.task)? {
             task if task.is_finished() => Ok(task),
             task => update.claim(task),
@@ -49,6 +49,7 @@ impl Turn<'_> {
             format!("kitty runs its check, and you go on until that passes. Make it pass by doing the work. The check: {command}")
         });
         proof.goal = Some(goal).filter(|_| task.check.is_some());
+        self.journal.update(|status| status.has_goal = true);
         Ok(self.record(Entry::Reminder {
             text: format!("This request is task {} on the board. When you stop, {ending}", task.id),
         })?)
@@ -67,9 +68,10 @@ impl Turn<'_> {
         let has_changed = self.journal.store.read(|db| sessions::has_unchecked_changes(db, session))?;
         let rechecks = has_changed && scope.has_board();
 
-        let (actor, call, cancel) = (Actor::agent(session), CallId("checks".into()), self.mailbox.cancel_token());
+        let (actor, call, cancel) = (scope.actor(), CallId("checks".into()), self.mailbox.cancel_token());
         let result_bytes = result_bytes(self.context.client.window(), 4);
-        let limits = Limits { result_bytes, seen: &HashMap::new(), cancel: &cancel, caller: Caller::Model };
+        let limits =
+            Limits { result_bytes, seen: &HashMap::new(), cancel: &cancel, caller: Caller::Model, is_errand: true };
         let mut pass = Pass::new(&plan, &actor, self.steps, &call, &limits);
         let checks = async {
             let rechecked = if rechecks { pass.recheck().await } else { Ok(()) };
@@ -102,7 +104,7 @@ impl Turn<'_> {
     /// Each finished task that has come to fail, and once in a turn what is still open.
     async fn loose_ends(&mut self, plan: &Plan, report: &str, proof: &mut Proof) -> Result<Option<String>> {
         let (view, _) = check::view(plan, &self.steps.scope).await?;
-        let own = Actor::agent(&self.journal.session).name;
+        let own = self.steps.scope.actor().name;
         let is_elsewhere = |card: &Card| card.status == Status::Running && card.owner.as_ref() != Some(&own);
         let wanting = view.cards.iter().filter(|card| !card.status.is_good() && !is_elsewhere(card));
         let failing = wanting.clone().filter(|card| card.status == Status::Failed && card.task.is_finished());
@@ -137,6 +139,10 @@ impl Turn<'_> {
 }
 
 impl Proof {
+    pub fn has_goal(&self) -> bool {
+        self.goal.is_some()
+    }
+
     /// What to tell the model, unless it has had its chances.
     fn another_round(&mut self, denial: &anyhow::Error, report: &str, has_changed: bool) -> Result<String, Halt> {
         (self.rounds, self.idle_rounds) = (self.rounds + 1, if has_changed { 0 } else { self.idle_rounds + 1 });
@@ -151,7 +157,7 @@ impl Proof {
 
 /// Frees the goal's task, unless it is finished or has passed to someone else.
 pub fn let_go(scope: &Scope, goal: TaskRef) -> Result<()> {
-    let (plan, actor) = (scope.board.plan(goal.plan)?, Actor::agent(&scope.session));
+    let (plan, actor) = (scope.board.plan(goal.plan)?, scope.actor());
     let is_own = |task: &Task| !task.is_finished() && task.claim.as_ref().is_some_and(|claim| actor.holds(claim));
     match plan.task(&goal.task.to_string()).ok().filter(is_own) {
         Some(task) => plan.update(&actor, |update| update.release(update.graph.task(task.id)?)).map(drop),
@@ -168,7 +174,7 @@ pub async fn restatement(scope: &Scope) -> Result<Option<String>> {
         MOST_LISTED,
     );
     Ok((!open.is_empty())
-        .then(|| format!("The open tasks on the board, where you are {}:\n{open}", Actor::agent(&scope.session).name)))
+        .then(|| format!("The open tasks on the board, where you are {}:\n{open}", scope.actor().name)))
 }
 
 fn active_plan(scope: &Scope) -> Result<Option<Plan>> {

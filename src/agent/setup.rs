@@ -8,9 +8,13 @@ use anyhow::Result;
 use super::Journal;
 use super::instructions::{self, Instructions};
 use crate::config::asset;
+use crate::crew::{Place, Roles};
 use crate::protocol::{Entry, FileVersion, ModelId, Record, Seq, Setup, Withheld};
-use crate::step::Steps;
+use crate::step::{Scope, Steps};
 use crate::store::entries::Kind;
+use crate::util::text;
+
+const MOST_ROLES: usize = 30;
 
 /// The setup in the log if it still fits, else a new one.
 pub fn current(journal: &Journal, steps: &Steps, model: &ModelId) -> Result<(Seq, Setup)> {
@@ -49,6 +53,8 @@ pub fn renew(
     let today = jiff::Timestamp::now().strftime("%F");
     write!(system, "\nPlatform: {}\nDate: {today}", std::env::consts::OS)?;
 
+    write!(system, "{}", standing(&steps.scope)?)?;
+
     let mut folders = instructions::opening_folders(paths);
     for folder in loaded.iter().filter_map(|file| file.path.parent()).map(Path::to_owned) {
         if folder.starts_with(&paths.workspace) && !folders.contains(&folder) {
@@ -65,4 +71,33 @@ pub fn renew(
     let (model, folder) = (model.clone(), paths.folder.clone());
     let setup = Setup { model, folder, system, instructions: files, tools: steps.specs(), withheld };
     Ok((journal.record(Entry::Setup(setup.clone()))?.seq, setup))
+}
+
+/// Who a child agent is, and which roles there are beyond those that the tool names.
+fn standing(scope: &Scope) -> Result<String> {
+    let mut words = String::new();
+    let roles = if scope.offers("agent") { Roles::load(&scope.paths).all } else { Vec::new() };
+    if !roles.is_empty() {
+        words.push_str("\n\nFurther roles for agents:");
+        roles.iter().take(MOST_ROLES).try_for_each(|role| write!(words, "\n- {}: {}", role.name, role.description))?;
+    }
+    let Some(member) = &scope.member else { return Ok(words) };
+    let place = match member.place {
+        Place::Own => {
+            "You have a worktree of your own, whose files are merged back when you stop. Use relative paths, and do not commit."
+        }
+        Place::Lent(_) => "You are in a worktree, where your work stays.",
+        Place::Shared => "You share these files with others.",
+    };
+    let template = asset!("prompts/member.md").text(&scope.paths.home)?;
+    write!(
+        words,
+        "\n\n{}",
+        text::fill(&template, &[("name", &member.name), ("place", place), ("role", &member.role.prompt)])
+    )?;
+    member.boundary.iter().try_for_each(|boundary| write!(words, "\n\nYour boundary: {boundary}"))?;
+    if member.is_teammate {
+        words.push_str("\n\nYou are a teammate. The agent tool's send reaches lead, all, or another by name, and a message wakes you, so never wait for one.");
+    }
+    Ok(words)
 }

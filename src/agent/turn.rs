@@ -12,13 +12,14 @@ use super::context::Context;
 use super::instructions::{self, Instructions};
 use super::mailbox::Mailbox;
 use super::proof::{Proof, Told};
+use super::recovery::Unfinished;
 use super::repeats::{self, Repeats, Verdict};
 use super::{Journal, direct, hooks, prose_call, setup};
 use crate::config::{Config, Key};
-use crate::protocol::{Delta, Entry, Event, Part, Queued, Reply, Stop, ToolCall, Withheld};
+use crate::protocol::{CallStatus, Delta, Entry, Event, Part, Queued, Reply, Stop, ToolCall, Withheld};
 use crate::provider::{self, Failure, FailureKind};
 use crate::step::{Caller, Done, Limits, Steps};
-use crate::store::tidings;
+use crate::store::inbox;
 use crate::util::text;
 
 /// How many times in a row a model is asked to put right a reply that cannot be used.
@@ -50,6 +51,8 @@ impl From<anyhow::Error> for Halt {
 pub struct Progress {
     max_steps: Option<u64>,
     max_cost: Option<f64>,
+    /// For a child agent alone.
+    own_max_cost: Option<f64>,
     steps: u64,
     pub cost: f64,
     pub pressure: Pressure,
@@ -66,8 +69,13 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(config: &Config) -> Self {
-        Self { max_steps: config.value(Key::MaxSteps), max_cost: config.value(Key::MaxCost), ..Self::default() }
+    pub fn new(config: &Config, own_max_cost: Option<f64>) -> Self {
+        Self {
+            own_max_cost,
+            max_steps: config.value(Key::MaxSteps),
+            max_cost: config.value(Key::MaxCost),
+            ..Self::default()
+        }
     }
 }
 
@@ -82,6 +90,7 @@ pub struct Turn<'a> {
 impl Turn<'_> {
     /// Breaks when the model has given its answer.
     pub async fn step(&mut self, progress: &mut Progress) -> Result<ControlFlow<()>, Halt> {
+        self.heed_pause().await?;
         self.check_limits(progress)?;
         if progress.steps == 0 {
             self.load_instructions(instructions::opening_folders(&self.steps.scope.paths), progress)?;
@@ -93,13 +102,13 @@ impl Turn<'_> {
         }
         self.attach().await?;
         self.make_room(progress).await?;
-        for (row, text) in self.journal.store.read(|db| tidings::list(db, &self.journal.session))? {
-            self.context.apply(&*self.journal.record_with(Entry::Reminder { text }, |db| tidings::remove(db, row))?);
-        }
+        self.journal.deliver_letters()?.iter().for_each(|record| self.context.apply(record));
         let mode = self.steps.scope.mode();
         if mode != self.context.view.mode {
             self.record(Entry::Mode { mode })?;
         }
+        self.context.client.is_patient =
+            self.steps.person.is_some() || self.steps.scope.member.is_some() || progress.proof.has_goal();
         let mut reply = match self.request().await? {
             Ok(reply) => reply,
             Err(failure) => return self.concede(failure, progress).map(ControlFlow::Continue),
@@ -128,6 +137,44 @@ impl Turn<'_> {
         self.run_calls(&calls, progress).await.map(ControlFlow::Continue)
     }
 
+    /// Takes up a turn that another process set down. Breaks if the model had already given its answer.
+    pub async fn go_on(
+        &mut self,
+        Unfinished { calls, answer }: Unfinished,
+        progress: &mut Progress,
+    ) -> Result<ControlFlow<()>, Halt> {
+        self.take_up_goal(&mut progress.proof)?;
+        match answer {
+            Some(answer) => self.may_stop(&answer, progress).await,
+            None if calls.is_empty() => Ok(ControlFlow::Continue(())),
+            None => self.run_calls(&Vec::from_iter(&calls), progress).await.map(ControlFlow::Continue),
+        }
+    }
+
+    async fn heed_pause(&mut self) -> Result<(), Halt> {
+        let (crew, Some(member)) = (&self.steps.scope.crew, &self.steps.scope.member) else { return Ok(()) };
+        Ok(self.mailbox.interruptibly(crew.until(|| Ok((!crew.member(&member.id)?.is_paused).then_some(())))).await??)
+    }
+
+    /// Says whether there is news for the model. It sleeps until there is, or until its agents have settled, unless a
+    /// person is there to talk to it meanwhile.
+    async fn hear_from_crew(&mut self, progress: &Progress) -> Result<bool, Halt> {
+        let scope = &self.steps.scope;
+        let sleeps = scope.member.is_some() || self.steps.person.is_none() || progress.proof.has_goal();
+        let news = scope.crew.until(|| {
+            let has_news = scope.crew.has_waking_letters(&scope.session)?;
+            Ok((has_news || !sleeps || !scope.crew.has_work_under(&scope.session)?).then_some(has_news))
+        });
+        let either = async {
+            tokio::select! {
+                biased;
+                news = news => news,
+                () = scope.until_steered() => Ok(true),
+            }
+        };
+        Ok(self.mailbox.interruptibly(either).await??)
+    }
+
     pub fn record(&mut self, entry: Entry) -> anyhow::Result<()> {
         self.context.apply(&*self.journal.record(entry)?);
         Ok(())
@@ -154,6 +201,11 @@ impl Turn<'_> {
     }
 
     async fn may_stop(&mut self, answer: &Reply, progress: &mut Progress) -> Result<ControlFlow<()>, Halt> {
+        if self.hear_from_crew(progress).await? {
+            return Ok(ControlFlow::Continue(()));
+        } else if self.steps.scope.member.is_some() {
+            return Ok(ControlFlow::Break(()));
+        }
         match hooks::before_stop(answer, progress.sent_back, self.mailbox, self.steps, self.journal).await? {
             Some(objection) => {
                 progress.sent_back += 1;
@@ -191,12 +243,16 @@ impl Turn<'_> {
 
     fn check_limits(&self, progress: &Progress) -> Result<(), Halt> {
         let endpoint = self.context.client.endpoint();
+        let spent = self.journal.crew.cost_of_request();
         let reason = match (progress.max_steps, progress.max_cost) {
+            _ if progress.own_max_cost.is_some_and(|limit| progress.cost >= limit) => {
+                format!("stopped at ${:.4}, past the cost limit that it was given", progress.cost)
+            }
             (Some(limit), _) if progress.steps >= limit => {
                 format!("stopped at the limit of {} (--max-steps)", text::count(limit, "step"))
             }
-            (_, Some(limit)) if progress.cost >= limit => {
-                format!("stopped at ${:.4}, past the cost limit of ${limit} (--max-cost)", progress.cost)
+            (_, Some(limit)) if spent >= limit => {
+                format!("stopped at ${spent:.4}, past the cost limit of ${limit} (--max-cost)")
             }
             (_, Some(_)) if !endpoint.has_price() => format!(
                 "--max-cost cannot be kept, because the price of {0} is not known. In {1}, add:\n\
@@ -222,7 +278,7 @@ impl Turn<'_> {
             journal.publish(event_of(progress, journal));
         });
         let sent = self.mailbox.interruptibly(send).await;
-        if sent.is_err() && !said.trim().is_empty() {
+        if sent.is_err() && !journal.crew.leaving.is_cancelled() && !said.trim().is_empty() {
             let parts = vec![Part::Text { text: said, native: serde_json::Value::Null }];
             let model = self.context.setup.model.clone();
             self.record(Entry::Reply(Reply { model, parts, stop: Stop::Interrupted, ..Reply::default() }))?;
@@ -302,15 +358,32 @@ impl Turn<'_> {
         let (steps, cancel) = (self.steps, self.mailbox.cancel_token());
         let result_bytes = result_bytes(self.context.client.window(), calls.len());
         let (mut fingerprints, mut folders, mut halted) = (Vec::new(), Vec::new(), None);
-        let batches = calls.chunk_by(|a, b| steps.only_reads(a) && steps.only_reads(b));
-        for batch in batches.flat_map(|batch| batch.chunks(MOST_PARALLEL_READS)) {
-            let limits = Limits { result_bytes, seen: &self.context.view.seen, cancel: &cancel, caller: Caller::Model };
+        let batches = calls.chunk_by(|a, b| steps.runs_beside_others(a) && steps.runs_beside_others(b));
+        let most = |batch: &[&ToolCall]| {
+            if batch.iter().all(|call| steps.only_reads(call)) { MOST_PARALLEL_READS } else { batch.len() }
+        };
+        for batch in batches.flat_map(|batch| batch.chunks(most(batch))) {
+            let limits = Limits {
+                result_bytes,
+                seen: &self.context.view.seen,
+                cancel: &cancel,
+                caller: Caller::Model,
+                is_errand: false,
+            };
             let finished = self.mailbox.attend(join_all(batch.iter().map(|call| steps.take(call, &limits)))).await;
             for (call, Done { result, touched, notices, halt, .. }) in batch.iter().zip(finished) {
+                // With no result in the log, it is made again by the process that takes over.
+                if result.status == CallStatus::Cancelled && self.journal.crew.leaving.is_cancelled() {
+                    continue;
+                }
                 fingerprints.push(Repeats::fingerprint(call, &result));
                 folders.extend(touched.iter().flat_map(|path| instructions::folders_down_to(path, &steps.scope.paths)));
 
-                self.record(Entry::Result(result))?;
+                let letters = result.letters.clone();
+                let record = self.journal.record_with(Entry::Result(result), |db| {
+                    letters.iter().try_for_each(|id| inbox::remove(db, *id))
+                })?;
+                self.context.apply(&record);
                 notices.iter().try_for_each(|notice| self.journal.notice(notice))?;
                 halted = halt.inspect(|_| cancel.cancel()).or(halted);
             }

@@ -38,6 +38,8 @@ pub struct Fields {
     pub after: Option<Vec<String>>,
     #[serde(deserialize_with = "words")]
     pub not_after: Option<Vec<String>>,
+    /// An empty one is the usual.
+    pub role: Option<String>,
     pub revision: Option<u32>,
 }
 
@@ -46,6 +48,7 @@ pub struct Patch {
     pub subject: Option<String>,
     pub description: Option<String>,
     pub priority: Option<i32>,
+    pub role: Option<Option<String>>,
     pub check: Option<Option<Check>>,
     pub paths: Option<Vec<String>>,
     pub after: Vec<String>,
@@ -85,6 +88,7 @@ impl Fields {
             subject,
             description: self.description.map(|text| prose(text, "description", LONGEST_TEXT)).transpose()?,
             priority: self.priority.as_deref().map(priority).transpose()?,
+            role: self.role.map(|role| Some(text::headline(&role, 40).to_lowercase()).filter(|role| !role.is_empty())),
             check: self.check.map(|command| origin.check(&command)).transpose()?,
             paths: self.paths.map(|paths| origin.patterns(&paths)).transpose()?,
             after: names(self.after),
@@ -114,6 +118,7 @@ impl Patch {
         set(&mut task.subject, self.subject.as_ref());
         set(&mut task.description, self.description.as_ref());
         set(&mut task.priority, self.priority.as_ref());
+        set(&mut task.role, self.role.as_ref());
         set(&mut task.check, check);
         set(&mut task.paths, self.paths.as_ref());
     }

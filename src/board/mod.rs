@@ -44,7 +44,7 @@ pub struct Board {
     store: Store,
     paths: Paths,
     secrets: Arc<Secrets>,
-    project: WorkspaceId,
+    pub project: WorkspaceId,
     pub workspace: WorkspaceId,
     session: Option<SessionId>,
     /// In place of whichever is current.
@@ -75,7 +75,12 @@ impl Board {
 
     /// The same board, with paths and checks taken from the workspace's root.
     pub fn at_root(&self) -> Self {
-        Self { paths: Paths { folder: self.paths.workspace.clone(), ..self.paths.clone() }, ..self.clone() }
+        self.moved_to(Paths { folder: self.paths.workspace.clone(), ..self.paths.clone() })
+    }
+
+    /// The same board and the same current plan, from other files.
+    pub fn moved_to(&self, paths: Paths) -> Self {
+        Self { paths, ..self.clone() }
     }
 
     pub fn on_plan(self, chosen: Option<PlanId>) -> Self {

@@ -86,7 +86,7 @@ impl Plan {
         self.commit(actor, |db| {
             let passed = evidence.is_none_or(|evidence| evidence.run.passed());
             let task = self.update_in(db, actor, |update| update.conclude(seen, passed))?;
-            evidence.map_or(Ok(()), |evidence| self.add_evidence(db, actor, task.id, evidence)).map(|()| task)
+            evidence.map_or(Ok(()), |evidence| self.add_evidence(db, actor, &task, evidence)).map(|()| task)
         })
     }
 
@@ -94,7 +94,7 @@ impl Plan {
     pub fn witness(&self, actor: &Actor, seen: &Task, evidence: Evidence) -> Result<Task> {
         self.commit(actor, |db| {
             let task = self.update_in(db, actor, |update| update.witness(seen, evidence.run.passed()))?;
-            self.add_evidence(db, actor, task.id, evidence).map(|()| task)
+            self.add_evidence(db, actor, &task, evidence).map(|()| task)
         })
     }
 
@@ -286,12 +286,19 @@ impl Plan {
         &self,
         db: &Connection,
         actor: &Actor,
-        task: TaskId,
+        task: &Task,
         Evidence { id, run, basis }: Evidence,
     ) -> Result<()> {
-        self.rows(db).add_evidence(task, basis, id, run.passed())?;
+        self.rows(db).add_evidence(task.id, basis, id, run.passed())?;
         let detail = format!("`{}`: {}", text::headline(&run.command, 200), run.ending());
-        self.note(db, actor, Some(task), if run.passed() { "verified" } else { "failed" }, detail)
+        let action = if !run.passed() {
+            "failed"
+        } else if task.is_finished() {
+            "verified"
+        } else {
+            "passed"
+        };
+        self.note(db, actor, Some(task.id), action, detail)
     }
 
     fn read<T>(&self, query: impl FnOnce(&Rows) -> Result<T>) -> Result<T> {

@@ -54,7 +54,7 @@ impl State {
 }
 
 impl Heading {
-    pub(super) fn ensure_active(&self) -> Result<()> {
+    pub fn ensure_active(&self) -> Result<()> {
         let (Self { id, name, state }, verb) = (self, if self.state.has_ended() { "reopen" } else { "use" });
         let message =
             || format!("the plan \"{name}\" is {}; `kitty lkb plan {verb} {id}` takes it up again", state.name());

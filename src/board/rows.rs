@@ -7,7 +7,6 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, ToSql, params};
-use serde::de::DeserializeOwned;
 
 use super::Board;
 use super::plan::{Happening, Run, RunId};
@@ -15,6 +14,7 @@ use super::rules::Graph;
 use super::scope::Basis;
 use super::task::{Stage, Task};
 use crate::protocol::{PlanId, SessionId, TaskId};
+use crate::store::bodies;
 
 /// More fit a name than anyone would choose among.
 const MOST_MATCHES: u32 = 20;
@@ -39,7 +39,7 @@ pub struct Rows<'a> {
 
 impl Graph for Rows<'_> {
     fn find(&self, id: TaskId) -> Result<Option<Task>> {
-        Ok(self.bodies("SELECT body FROM tasks WHERE plan = ? AND id = ?", params![self.plan.0, id])?.pop())
+        Ok(bodies(self.db, "SELECT body FROM tasks WHERE plan = ? AND id = ?", params![self.plan.0, id])?.pop())
     }
 
     fn named(&self, name: &str) -> Result<Vec<TaskId>> {
@@ -108,7 +108,7 @@ impl Rows<'_> {
 
     /// In dependency order.
     pub fn all(&self) -> Result<Vec<Task>> {
-        self.bodies("SELECT body FROM tasks WHERE plan = ? ORDER BY rank", [self.plan.0])
+        bodies(self.db, "SELECT body FROM tasks WHERE plan = ? ORDER BY rank", [self.plan.0])
     }
 
     pub fn count(&self) -> Result<usize> {
@@ -141,7 +141,7 @@ impl Rows<'_> {
     }
 
     pub fn run(&self, id: RunId) -> Result<Option<Run>> {
-        Ok(self.bodies("SELECT body FROM runs WHERE id = ?", [id.0])?.pop())
+        Ok(bodies(self.db, "SELECT body FROM runs WHERE id = ?", [id.0])?.pop())
     }
 
     pub fn add_run(&self, run: &Run) -> Result<RunId> {
@@ -198,10 +198,5 @@ impl Rows<'_> {
 
     fn ids(&self, sql: &str, values: impl Params) -> Result<Vec<TaskId>> {
         Ok(self.db.prepare_cached(sql)?.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
-    }
-
-    fn bodies<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>> {
-        let mut query = self.db.prepare_cached(sql)?;
-        query.query_and_then(values, |row| Ok(serde_json::from_slice(row.get_ref(0)?.as_bytes()?)?))?.collect()
     }
 }

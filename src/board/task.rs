@@ -21,6 +21,9 @@ pub struct Task {
     pub description: String,
     /// Higher comes first.
     pub priority: i32,
+    /// Of the agent that the dispatcher gives it to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
     /// Its prerequisites.
     pub after: Vec<TaskId>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -126,6 +126,7 @@ pub fn facts(Card { task, owner, .. }: &Card, detail: &Detail) -> Vec<(&'static 
         ("after", (!task.after.is_empty()).then(|| list(&task.after))),
         ("before", (!detail.dependents.is_empty()).then(|| list(&detail.dependents))),
         ("wording", task.is_reworded.then(|| "changed by an agent; the history has the user's".into())),
+        ("role", task.role.clone()),
         ("priority", (task.priority != 0).then(|| task.priority.to_string())),
         ("revision", Some(task.revision.to_string())),
     ];

@@ -58,6 +58,15 @@ impl<'a> Pass<'a> {
         self.conclude(&task).await
     }
 
+    /// Claims the task and runs its check, but leaves it open, for work that has yet to be merged.
+    pub async fn trial(&mut self, id: TaskId) -> Result<()> {
+        let task = self.plan.update(self.actor, |update| update.begin_completion(update.graph.task(id)?))?;
+        if !self.holds(&task).await? && self.judge(&task, Purpose::InPassing).await?.status == Status::Failed {
+            return Err(Code::CheckFailed.deny(id, format!("the check of {id} failed")));
+        }
+        Ok(())
+    }
+
     pub async fn revalidate(&mut self, name: &str, revision: Option<u32>) -> Result<()> {
         let task = self.plan.update(self.actor, |update| update.begin_revalidation(update.task_at(name, revision)?))?;
         self.conclude(&task).await

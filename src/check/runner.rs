@@ -9,12 +9,14 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::board::{Author, Check, Code, Evidence, Plan, Run, RunId, Snapshot, Task};
+use crate::config::Key;
 use crate::protocol::{CallId, CallStatus, ChangeId, Event, Grant, Mode, ToolCall, ToolResult};
 use crate::step::{Caller, Done, Limits, Steps};
 use crate::util::text;
 
 /// A formatter's second run changes nothing. One that still does would never stop.
 const MOST_RUNS: u8 = 2;
+const USUAL_SECONDS: u64 = 20 * 60;
 const KEPT_OUTPUT: usize = 4000;
 
 pub struct Ran {
@@ -113,7 +115,7 @@ impl<'a> Runner<'a> {
     async fn execute(&mut self, check: &Check) -> ToolResult {
         let scope = &self.steps.scope;
         let cwd = scope.paths.workspace.join(&check.folder);
-        let arguments = json!({ "command": check.command, "cwd": cwd.to_string_lossy(), "timeout_ms": scope.check_timeout.as_millis() as u64 });
+        let arguments = json!({ "command": check.command, "cwd": cwd.to_string_lossy(), "timeout_ms": 1000 * scope.config.value(Key::CheckTimeout).unwrap_or(USUAL_SECONDS) });
         let call = ToolCall {
             id: self.call.clone(),
             name: "bash".into(),
@@ -122,7 +124,8 @@ impl<'a> Runner<'a> {
         };
         let caller = if check.author == Author::Person { Caller::Standing } else { Caller::Model };
         scope.events.send(Event::Checking { command: check.command.clone() }).ok();
-        let Done { result, notices, .. } = self.steps.take(&call, &Limits { caller, ..*self.limits }).await;
+        let Done { result, notices, .. } =
+            self.steps.take(&call, &Limits { caller, is_errand: true, ..*self.limits }).await;
         (self.files, self.change) = (None, result.change.or(self.change));
         self.notices.extend(notices);
         self.lacked.extend(result.lacked.clone());

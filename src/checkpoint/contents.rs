@@ -9,6 +9,7 @@ use anyhow::Result;
 use ignore::gitignore::GitignoreBuilder;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::picture::Update;
 use super::state::{Name, Shape, State, folders_above, path_of};
 use super::tracked::Tracked;
 use super::walk::{Ignores, is_ignored, read_ignores};
@@ -35,8 +36,21 @@ impl Checkpoints {
             Some(turn) => self.catch_up(&turn).map(|()| Vec::new())?,
             None => self.picture.glance()?.paths,
         };
+        let mut contents = Contents { files: Vec::new(), folders: vec![Name::new()] };
+        for (name, state) in self.not_ignored(unsaved)? {
+            match self.identity(&name, state) {
+                Some(identity) => contents.files.push((name, identity)),
+                None => contents.folders.extend(state.is_folder().then_some(name)),
+            }
+        }
+        Ok(contents)
+    }
+
+    /// In order, from the picture with `unsaved` laid over it.
+    pub(super) fn not_ignored(&self, unsaved: Vec<Update>) -> Result<Vec<(Name, State)>> {
         let mut states: BTreeMap<_, _> = self.picture.store.read(|db| rows::states(db, self.picture.workspace))?;
         states.extend(unsaved.into_iter().map(|update| (update.change.name, update.change.after)));
+        states.retain(|_, state| *state != State::Absent);
 
         let (root, tracked) = (self.root(), LazyCell::new(|| Tracked::of(self.root())));
         let with_own = |mut ignores: Ignores, folder: &[u8]| {
@@ -58,15 +72,16 @@ impl Checkpoints {
                 .get(folders_above(name).next().unwrap_or_default())
                 .filter(|_| !name.starts_with(b"/") && !NEVER_CONTENT.iter().any(|last| path_of(name).ends_with(last)));
             let inside = above.filter(|ignores| !is_ignored(ignores, || root.join(path_of(name)), state.is_folder()));
-            if state.is_folder() {
-                folders.extend(inside.cloned().map(|ignores| (&name[..], with_own(ignores, name))));
-            } else if let Some(identity) = self.identity(name, *state)
-                && (inside.is_some() || tracked.as_ref().is_some_and(|tracked| tracked.has(name)))
-            {
-                files.push((name.clone(), identity));
+            let is_tracked = || !state.is_folder() && tracked.as_ref().is_some_and(|tracked| tracked.has(name));
+            let is_file = || self.picture.walker.stat(name).is_some_and(|stat| stat.shape == Shape::File);
+            if (*state != State::Skipped || is_file()) && (inside.is_some() || is_tracked()) {
+                files.push((name.clone(), *state));
             }
+            folders.extend(
+                inside.filter(|_| state.is_folder()).cloned().map(|ignores| (&name[..], with_own(ignores, name))),
+            );
         }
-        Ok(Contents { files, folders: folders.into_keys().map(Name::from).collect() })
+        Ok(files)
     }
 
     fn identity(&self, name: &[u8], state: State) -> Option<u64> {

@@ -18,12 +18,13 @@ mod restore;
 mod rows;
 mod state;
 mod tracked;
+mod transfer;
 mod unprotected;
 mod walk;
 mod watch;
 
 use std::fs::{File, TryLockError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -37,6 +38,7 @@ use picture::{Picture, Updates};
 pub use plan::{Choice, Plan};
 use serde::{Deserialize, Serialize};
 pub use state::{FileChange, Name, State, is_chosen, name_of, path_of};
+pub use transfer::{Files, MARK_OF_CONFLICT};
 use walk::Walker;
 use watch::{Suspects, Watcher};
 
@@ -160,6 +162,23 @@ impl Checkpoints {
         }
     }
 
+    /// Those of a worktree.
+    pub fn beside(&self, root: PathBuf, workspace: WorkspaceId) -> Self {
+        let Picture { store, walker, objects, .. } = &self.picture;
+        let walker = Walker { root, closed: Vec::new(), home: walker.home.clone(), watcher: None };
+        let objects = Objects::at(objects.folder.with_file_name(workspace.0.to_string()));
+        let picture = Picture { store: store.clone(), workspace, walker, objects };
+        Self { picture, quota: self.quota, is_watching: false, has_new_gaps: false, interlude: None }
+    }
+
+    /// Forgets all of them, for a workspace that is going.
+    pub fn discard(&self) -> Result<()> {
+        self.picture.store.write(|db| rows::discard(db, self.picture.workspace))?;
+        std::fs::remove_dir_all(&self.picture.objects.folder).ok();
+        std::fs::remove_file(self.picture.objects.folder.with_extension("lock")).ok();
+        Ok(())
+    }
+
     /// For a process that will take many steps.
     pub fn watched(mut self) -> Self {
         self.picture.walker.watcher = Watcher::start(self.root());
@@ -259,6 +278,11 @@ impl Checkpoints {
     /// Newest first, named checkpoints among them.
     pub fn changes(&self) -> Result<Vec<Change>> {
         self.picture.store.read(|db| rows::changes(db, self.picture.workspace))
+    }
+
+    /// Those that have not been undone, newest first.
+    pub fn steps_after(&self, session: &SessionId, after: ChangeId) -> Result<Vec<ChangeId>> {
+        self.picture.store.read(|db| rows::steps_after(db, self.picture.workspace, session, after))
     }
 
     pub fn files(&self, id: ChangeId) -> Result<Vec<FileChange>> {

@@ -9,7 +9,7 @@ use super::moves::Move;
 use super::state::{FileChange, Name, State, folders_above, is_chosen, name_of, path_of};
 use super::watch::Suspects;
 use super::{Change, Checkpoints, Kind, Turn, merge, rows};
-use crate::protocol::ChangeId;
+use crate::protocol::{ChangeId, SessionId};
 
 /// How much of some changes to reverse.
 #[derive(Clone, Debug, Default)]
@@ -28,12 +28,20 @@ pub struct Plan {
     pub conflicts: BTreeSet<Name>,
     /// Left as they are, since kitty has no copy of one side.
     pub uncovered: BTreeSet<Name>,
+    /// Whose step it is, if it is one.
+    pub(super) session: Option<SessionId>,
     /// The changes that this reverses whole.
     pub reverses: Vec<ChangeId>,
     /// Both ends of each are among the writes too.
     pub(super) moves: Vec<Move>,
     /// The paths that it reverses of the others.
     pub reverses_in_part: Vec<(ChangeId, Name)>,
+}
+
+impl Plan {
+    pub fn by(session: Option<SessionId>, plan: Self) -> Self {
+        Self { session, ..plan }
+    }
 }
 
 impl Checkpoints {

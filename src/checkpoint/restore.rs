@@ -23,8 +23,11 @@ impl Checkpoints {
         if plan.writes.is_empty() {
             return store.write(|db| rows::mark_undone(db, &plan.reverses)).map(|()| None);
         }
-        let intent =
-            Intent { reverses: plan.reverses.clone(), moves: plan.moves.clone(), ..self.intent(kind, None, subject) };
+        let intent = Intent {
+            reverses: plan.reverses.clone(),
+            moves: plan.moves.clone(),
+            ..self.intent(kind, plan.session.clone(), subject)
+        };
         let id = store.write(|db| {
             let id = rows::add_change(db, workspace, &intent, false)?;
             rows::add_files(db, id, &plan.writes)?;

@@ -168,6 +168,21 @@ pub fn changes(db: &Connection, workspace: WorkspaceId) -> Result<Vec<Change>> {
     Ok(query.query_map([workspace.0], change)?.collect::<Result<_, _>>()?)
 }
 
+pub fn steps_after(
+    db: &Connection,
+    workspace: WorkspaceId,
+    session: &SessionId,
+    after: ChangeId,
+) -> Result<Vec<ChangeId>> {
+    let mut query = db.prepare_cached(
+        "SELECT id FROM changes WHERE workspace = ? AND kind = 'step' AND id > ? AND NOT undone
+         AND session = (SELECT number FROM sessions WHERE id = ?) ORDER BY id DESC",
+    )?;
+    Ok(query
+        .query_map(params![workspace.0, after.0, session.0], |row| row.get(0).map(ChangeId))?
+        .collect::<Result<_, _>>()?)
+}
+
 /// Undoing an undo brings back what that had undone, and so on down.
 pub fn mark_undone(db: &Connection, ids: &[ChangeId]) -> Result<()> {
     let mut pending: Vec<_> = ids.iter().map(|id| (*id, true)).collect();
@@ -239,6 +254,13 @@ pub fn names_of(db: &Connection, workspace: WorkspaceId, ids: &HashSet<Oid>) -> 
 /// Forgets the picture, so that the next look takes it afresh.
 pub fn forget_picture(db: &Connection, workspace: WorkspaceId) -> Result<()> {
     db.execute("DELETE FROM picture WHERE workspace = ?", [workspace.0])?;
+    Ok(())
+}
+
+pub fn discard(db: &Connection, workspace: WorkspaceId) -> Result<()> {
+    for table in ["picture", "told_of", "picture_sizes", "changes", "under_way"] {
+        db.execute(&format!("DELETE FROM {table} WHERE workspace = ?"), [workspace.0])?;
+    }
     Ok(())
 }
 

@@ -34,6 +34,9 @@ pub struct Aim {
     /// Keep the agent at the prompt until this command passes, and exit 0 only then
     #[arg(long, value_name = "CMD", value_parser = lkb::not_blank)]
     pub check: Option<String>,
+    /// Work in a Git worktree, which is made unless one has this name
+    #[arg(long, short, value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
+    pub worktree: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -50,12 +53,17 @@ pub enum Action {
         /// This workspace's latest session, which is also the default
         #[arg(long)]
         last: bool,
-        /// Any unique start of a session's id, then a prompt; either can be left out
+        /// Any unique start of a session's id, or a team's name, then a prompt; either can be left out
         #[arg(value_name = "ID PROMPT")]
         words: Vec<String>,
         #[command(flatten)]
         aim: Aim,
     },
+    /// Join a session that is running elsewhere; by default, the latest here
+    Attach { id: Option<String> },
+    /// Host a detached session
+    #[command(hide = true)]
+    Daemon { id: String },
     /// Look around with a scripted model in a scratch project; it needs no key
     Demo,
     /// Run any program under the same rules and sandbox
@@ -118,6 +126,12 @@ impl Cli {
     }
 }
 
+impl Aim {
+    pub fn or(self, other: Self) -> Self {
+        Self { check: self.check.or(other.check), worktree: self.worktree.or(other.worktree) }
+    }
+}
+
 impl Options {
     pub fn flags(&self) -> Result<Flags> {
         let given = [
@@ -151,9 +165,14 @@ pub fn check_not_a_typo(words: &[String]) -> Result<()> {
         return Ok(());
     }
     let cli = Cli::command();
-    let names = || cli.get_subcommands().map(clap::Command::get_name).chain(["help", "version"]);
+    let names = || {
+        cli.get_subcommands()
+            .filter(|command| !command.is_hide_set())
+            .map(clap::Command::get_name)
+            .chain(["help", "version"])
+    };
     let lowercase = first.to_lowercase();
-    let shortened = || names().find(|name| lowercase.len() >= 4 && name.starts_with(&lowercase));
+    let shortened = || names().find(|name| lowercase.len() > (name.len() / 2).max(3) && name.starts_with(&lowercase));
     let Some(meant) = text::nearest(first, names()).or_else(shortened) else { return Ok(()) };
     let continues =
         |word: &String| cli.find_subcommand(meant).is_some_and(|command| command.find_subcommand(word).is_some());
@@ -168,14 +187,18 @@ pub fn check_not_a_typo(words: &[String]) -> Result<()> {
 }
 
 /// Splits `resume`'s words into an id and a prompt.
-pub fn split_resume(last: bool, mut words: Vec<String>) -> (Option<String>, Vec<String>) {
+pub fn split_resume(
+    last: bool,
+    mut words: Vec<String>,
+    is_team: impl Fn(&str) -> bool,
+) -> (Option<String>, Vec<String>) {
     let is_id = |word: &String| {
         let is_prose = word.contains(char::is_whitespace) || !word.is_ascii();
         // A lone word with no digit or dash in it, such as "continue", is no attempt at an id.
         let is_plain_word = !word.contains(|c: char| c.is_ascii_digit() || c == '-' || c == '_');
         !is_prose && (words.len() == 2 || !is_plain_word || word.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
-    match !last && words.first().is_some_and(is_id) {
+    match !last && words.first().is_some_and(|word| is_id(word) || is_team(word)) {
         true => (Some(words.remove(0)), words),
         false => (None, words),
     }

@@ -3,8 +3,10 @@
 mod args;
 mod demo;
 mod exec;
+mod launcher;
 mod one_shot;
 mod piped;
+mod worktree;
 
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,13 +15,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use args::{Action, Cli, usage_error};
 use clap::CommandFactory;
+use launcher::Launcher;
 
-use crate::commands::{Input, Interrupted, Invocation, Reported, Shared};
+use crate::commands::{Input, Interrupted, Invocation, Reported, Shared, lkb};
 use crate::config::{Config, Flags, Paths};
 use crate::job::keeper;
-use crate::provider::{Endpoint, NotSetUp};
-use crate::runtime::{self, Attendance, Runtime, crash};
-use crate::tui::{self, Launch};
+use crate::runtime::{self, Runtime, crash};
+use crate::tui;
 use crate::util::text;
 
 pub fn main() -> ExitCode {
@@ -51,96 +53,43 @@ fn tell(line: &str) {
     io::stderr().write_all(format!("{}\n", text::printable(line)).as_bytes()).ok();
 }
 
-/// Which session a task or the workbench is for.
-enum Opening {
-    New,
-    /// By a prefix of its id, or else the latest.
-    Resume(Option<String>),
-}
-
 fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
     let (flags, json) = (options.flags().map_err(usage_error)?, options.json);
     let paths = Paths::discover()?;
     crash::report_panics(paths.crashes(), Default::default());
-    let own_check = aim.check.clone();
-    let (opening, words, aim) = match action {
-        Some(Action::Shared(_) | Action::Exec(_) | Action::Demo) if own_check.is_some() => {
-            return Err(usage_error("--check goes with a prompt, or after `lkb add`"));
-        }
-        Some(_) if !prompt.is_empty() => return Err(usage_error("put the prompt in quotes, or after `kitty agent`")),
-        Some(Action::Shared(command)) => return run_command(*command, paths, flags, json),
-        Some(Action::Exec(args)) => return block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
-        Some(Action::Demo) => return demo::run(&paths, flags),
+    let takes_prompt = matches!(action, None | Some(Action::Agent { .. } | Action::Resume { .. }));
+    if aim.check.is_some() && !takes_prompt {
+        return Err(usage_error("--check goes with a prompt, or after `lkb add`"));
+    } else if aim.worktree.is_some() && !takes_prompt {
+        return Err(usage_error("--worktree starts a session; to run a command in a worktree, change to its folder"));
+    } else if action.is_some() && !prompt.is_empty() {
+        return Err(usage_error("put the prompt in quotes, or after `kitty agent`"));
+    }
+    let launcher = |paths| Launcher::new(paths, flags.clone(), json);
+    match action {
+        Some(Action::Shared(command)) => match *command {
+            Shared::Lkb(lkb::Args { command: Some(lkb::Command::Run { workers }), plan, .. }) => {
+                launcher(paths)?.run_plan(plan.as_deref(), workers.map(Into::into))
+            }
+            command => run_command(command, paths, flags, json),
+        },
+        Some(Action::Exec(args)) => block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
+        Some(Action::Demo) => demo::run(&paths, flags),
         Some(Action::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "kitty", &mut script);
-            return Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?);
+            Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
         }
-        Some(Action::Resume { last, words, aim }) => {
-            let (id, words) = args::split_resume(last, words);
-            (Opening::Resume(id), words, aim)
-        }
-        Some(Action::Agent { prompt, aim }) => (Opening::New, prompt, aim),
-        None => args::check_not_a_typo(&prompt).map(|()| (Opening::New, prompt, aim))?,
-    };
-    let check = aim.check.or(own_check);
-
-    let config = Config::load(paths, &flags)?;
-    crash::report_panics(config.paths.crashes(), config.secrets.clone());
-    // What cannot work is reported before any input is waited for.
-    if let (Opening::New, Err(error)) = (&opening, Endpoint::resolve(&config)) {
-        // An untrusted setting may be why there is no provider.
-        if error.is::<NotSetUp>() && config.held.is_empty() && words.is_empty() && !json && has_screen() {
-            return block_on(workbench(Launch { config, flags, session: None, greeting: None }));
-        }
-        config.warnings().iter().for_each(|warning| tell(warning));
-        return Err(error);
+        Some(Action::Attach { id }) => launcher(paths)?.attach(id.as_deref()),
+        Some(Action::Daemon { id }) => launcher(paths)?.host(&id),
+        Some(Action::Resume { last, words, aim: own }) => launcher(paths)?.resume(last, words, own.or(aim)),
+        Some(Action::Agent { prompt, aim: own }) => launcher(paths)?.start(prompt, own.or(aim)),
+        None => args::check_not_a_typo(&prompt).and_then(|()| launcher(paths)?.start(prompt, aim)),
     }
-    let runtime = Runtime::open(config)?;
-    let stored = match opening {
-        Opening::New => None,
-        Opening::Resume(None) => Some(runtime.session(None)?),
-        Opening::Resume(id) => Some(
-            runtime
-                .session(id.as_deref())
-                .map_err(|error| anyhow!("{error:#}. If that is a prompt, put --last before it"))?,
-        ),
-    };
-    let prompt = piped::prompt(&words)?;
-    if prompt.is_none() && (json || check.is_some() || !words.is_empty() || !has_screen()) {
-        return Err(usage_error(
-            "there is no prompt. Give one, as in `kitty \"fix the failing test\"`, or run kitty alone in a terminal",
-        ));
-    }
-    block_on(async {
-        let attendance = if prompt.is_some() { Attendance::Unattended } else { Attendance::Attended };
-        let session = match stored {
-            None => runtime.start(attendance)?,
-            Some(stored) => runtime.resume(&stored, &flags, attendance)?,
-        };
-        match prompt {
-            Some(prompt) => one_shot::run(session, prompt, &words.join(" "), check, json).await,
-            None => {
-                workbench(Launch {
-                    config: session.runtime.config.clone(),
-                    flags,
-                    session: Some(session),
-                    greeting: None,
-                })
-                .await
-            }
-        }
-    })
 }
 
 fn has_screen() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
-}
-
-async fn workbench(launch: Launch) -> Result<ExitCode> {
-    let ended = tui::run(launch).await?;
-    ended.used.iter().for_each(|id| tell(&format!("Continue with: kitty resume {id}")));
-    Ok(ended.code)
 }
 
 fn run_command(command: Shared, paths: Paths, flags: Flags, json: bool) -> Result<ExitCode> {

@@ -9,54 +9,96 @@ use anyhow::{Result, anyhow};
 use super::tell;
 use crate::commands::mentions;
 use crate::commands::transcript::{self, describe_call, describe_result};
-use crate::protocol::{CallId, CallStatus, Command, Delivery, Entry, Event, Grant, Outcome, Stop, Usage};
-use crate::runtime::{Session, StopSignals};
+use crate::protocol::{CallId, CallStatus, Command, Delivery, Entry, Event, Grant, Outcome, PlanId, Stop};
+use crate::runtime::{self, Session, StopSignals};
 use crate::util::text;
 
 pub const INTERRUPTED: u8 = 130;
 
-/// Only `typed` can attach files, since piped text may name any number of them.
-pub async fn run(session: Session, text: String, typed: &str, check: Option<String>, json: bool) -> Result<ExitCode> {
+pub enum Errand {
+    /// Only `typed` can attach files, since piped text may name any number of them.
+    Prompt {
+        text: String,
+        typed: String,
+        check: Option<String>,
+    },
+    Run {
+        plan: PlanId,
+        workers: Option<usize>,
+    },
+}
+
+enum Ending {
+    Turn(Outcome),
+    Run {
+        is_complete: bool,
+        report: String,
+    },
+    /// The terminal has gone, and the work is to go on without it.
+    Left,
+}
+
+pub async fn run(session: Session, errand: Errand, json: bool) -> Result<ExitCode> {
     session.runtime.config.warnings().iter().for_each(|warning| tell(warning));
-    let (id, mut progress) = (session.id().clone(), Progress::default());
-    let attachments = mentions::attachments(typed, &session.runtime.config.paths.folder);
-    let prompt = match check {
-        Some(check) => session.pursuit(text, check, attachments),
-        None => Ok(Command::Prompt { text, delivery: Delivery::FollowUp, attachments }),
-    };
-    let outcome = async { follow(&session, prompt?, json, &mut progress).await }.await;
-    session.close().await;
+    let (id, mut progress, spent_before) = (session.id().clone(), Progress::default(), session.status().usage);
+    let ending = async { follow(&session, errand.into_command(&session)?, json, &mut progress).await }.await;
+    let usage = session.status().usage.since(spent_before);
+    if matches!(ending, Ok(Ending::Left)) { session.detach().await } else { session.close().await }?;
     if !progress.refused.is_empty() {
         progress.lacked.sort();
         progress.lacked.dedup();
         tell(&format!("Refused:\n  {}{}", progress.refused.join("\n  "), transcript::how_to_allow(&progress.lacked)));
     }
     let resume = format!("Continue with: kitty resume {id}");
-    match outcome? {
-        Outcome::Done => {
-            if !json {
-                writeln!(io::stdout(), "{}", text::printable(progress.answer.trim_end()))?;
-                tell(&format!("Session {id}: {}", transcript::describe_usage(&progress.usage)));
-            }
-            Ok(ExitCode::SUCCESS)
+    let answer = |answer: &str| {
+        if !json {
+            writeln!(io::stdout(), "{}", text::printable(answer.trim_end()))?;
+            tell(&format!("Session {id}: {}", transcript::describe_usage(&usage)));
         }
-        Outcome::Interrupted => {
+        io::Result::Ok(())
+    };
+    match ending? {
+        Ending::Turn(Outcome::Done) => Ok(answer(&progress.answer).map(|()| ExitCode::SUCCESS)?),
+        Ending::Run { is_complete, report } => Ok(answer(&report).map(|()| u8::from(!is_complete).into())?),
+        Ending::Turn(Outcome::Interrupted) => {
             tell(&format!("Interrupted. {resume}"));
             Ok(INTERRUPTED.into())
         }
-        failed => Err(anyhow!("{}\n{resume}", transcript::describe_outcome(&failed).unwrap_or_default())),
+        Ending::Left => {
+            tell(&format!("It goes on in the background. Come back with: kitty attach {id}"));
+            Ok(INTERRUPTED.into())
+        }
+        Ending::Turn(failed) => Err(anyhow!("{}\n{resume}", transcript::describe_outcome(&failed).unwrap_or_default())),
     }
 }
 
-async fn follow(session: &Session, prompt: Command, json: bool, progress: &mut Progress) -> Result<Outcome> {
+impl Errand {
+    fn into_command(self, session: &Session) -> Result<Command> {
+        let attachments = |typed: &str| mentions::attachments(typed, &session.runtime.config.paths.folder);
+        match self {
+            Self::Prompt { text, typed, check: Some(check) } => session.pursuit(text, check, attachments(&typed)),
+            Self::Prompt { text, typed, .. } => {
+                Ok(Command::Prompt { text, delivery: Delivery::FollowUp, attachments: attachments(&typed) })
+            }
+            Self::Run { plan, workers } => Ok(Command::RunPlan { plan: Some(plan), workers }),
+        }
+    }
+}
+
+async fn follow(session: &Session, command: Command, json: bool, progress: &mut Progress) -> Result<Ending> {
     let (mut signals, mut events) = (StopSignals::listen()?, session.subscribe(session.opened_at));
-    session.send(prompt).await?;
-    let mut stopping = false;
+    let (is_run, mut stopping) = (matches!(command, Command::RunPlan { .. }), false);
+    let is_long = is_run || matches!(command, Command::Pursue { .. });
+    session.send(command).await?;
     loop {
         let event = tokio::select! {
             biased;
-            () = signals.next() => {
-                if std::mem::replace(&mut stopping, true) {
+            stop = signals.next() => {
+                if stop == runtime::Stop::HangUp && !stopping && (is_long || session.is_on_long_work()) {
+                    return Ok(Ending::Left);
+                } else if is_run {
+                    return Ok(Ending::Turn(Outcome::Interrupted));
+                } else if std::mem::replace(&mut stopping, true) {
                     // The second signal does not wait. The keeper cleans up, and `resume` closes the turn.
                     std::process::exit(INTERRUPTED.into());
                 }
@@ -76,7 +118,12 @@ async fn follow(session: &Session, prompt: Command, json: bool, progress: &mut P
             Event::Fault { message } => return Err(anyhow!(message.clone())),
             // A crashed turn is the one before this, which opening the session has just closed.
             Event::Entry(record) => match &record.entry {
-                Entry::TurnEnded(outcome) if *outcome != Outcome::Crashed => return Ok(outcome.clone()),
+                Entry::TurnEnded(outcome) if *outcome != Outcome::Crashed && !is_run => {
+                    return Ok(Ending::Turn(outcome.clone()));
+                }
+                Entry::RunEnded { is_complete, report } if is_run => {
+                    return Ok(Ending::Run { is_complete: *is_complete, report: report.clone() });
+                }
                 _ => {}
             },
             _ => {}
@@ -89,7 +136,6 @@ struct Progress {
     /// The latest reply's text, joined to any before it that the output limit cut off.
     answer: String,
     continues: bool,
-    usage: Usage,
     /// The latest reply's calls, and whether each has been shown.
     calls: HashMap<CallId, (String, bool)>,
     /// The calls that the policy or the sandbox stopped, and the access that they lacked.
@@ -118,7 +164,7 @@ impl Progress {
                     self.answer.clear();
                 }
                 self.answer.push_str(&reply.text());
-                self.usage += reply.usage;
+
                 self.calls = reply.calls().map(|call| (call.id.clone(), (describe_call(call), false))).collect();
                 if !self.calls.is_empty() && !self.answer.trim().is_empty() {
                     tell(std::mem::take(&mut self.answer).trim());
@@ -139,10 +185,8 @@ impl Progress {
                 tell(&format!("  {}", describe_result(result)));
             }
             Entry::Notice { text } => tell(text),
-            Entry::Compaction(compaction) => {
-                self.usage += compaction.usage;
-                tell(transcript::COMPACTED);
-            }
+            Entry::Message { from, text } => tell(&format!("< {from}: {}", text::headline(text, 160))),
+            Entry::Compaction(_) => tell(transcript::COMPACTED),
             Entry::TurnEnded(crashed @ Outcome::Crashed) => {
                 transcript::describe_outcome(crashed).into_iter().for_each(tell)
             }

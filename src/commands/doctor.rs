@@ -3,7 +3,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
 
 use super::{Invocation, table, transcript};
 use crate::config::{Config, Key, Name, Paths, Setting, Source};
@@ -136,10 +135,10 @@ async fn examine_sandbox(booth: &Booth, config: &Config, findings: &mut Findings
     findings.warn("sandbox", (config.mode() == Mode::Full).then(|| "not used, because the mode is full".into()));
 
     let (command, cwd) = ("echo $BASH_VERSION".into(), config.paths.folder.clone());
-    let spec = Spec { command, cwd, timeout_millis: 10_000, inline_bytes: 10_000, ..Spec::default() };
+    let spec = Spec { command, cwd, timeout_millis: Some(10_000), inline_bytes: 10_000, ..Spec::default() };
     let permit = booth.gate.standing_permit(config.mode(), booth.protection().await?)?;
     let finished =
-        booth.shell.run(spec, (&booth.gate.policy.places, &permit), &CancellationToken::new(), |_| {}).await?.finished;
+        booth.shell.run(spec, (&booth.gate.policy.places, &permit), std::future::pending(), |_| {}).await?.finished;
     ensure!(finished.end == End::Exited(0), "bash does not run ({:?}); install it, or put it on PATH", finished.end);
     Ok(format!("bash {}", finished.output.trim()))
 }

@@ -10,10 +10,13 @@ pub mod lkb;
 pub mod login;
 pub mod mentions;
 mod policy;
+pub mod roster;
 mod sessions;
 mod status;
+mod team;
 pub mod transcript;
 mod trust;
+mod worktree;
 
 use std::io::{BufRead, Write};
 
@@ -34,7 +37,11 @@ pub enum Shared {
     Sessions(sessions::Args),
     #[command(flatten)]
     History(history::History),
-    /// Show the model, workspace and sessions in use here
+    /// Create, list or delete teams of agents
+    Team(team::Args),
+    /// Create, list, merge, keep or remove worktrees
+    Worktree(worktree::Args),
+    /// Show the model, workspace, sessions, agents and jobs in use here
     Status,
     /// Show or change settings
     Config(config::Args),
@@ -60,6 +67,8 @@ impl Shared {
             Self::Lkb(args) => lkb::run(args, call).await,
             Self::Sessions(args) => sessions::run(args, call),
             Self::History(command) => history::run(command, call).await,
+            Self::Team(args) => team::run(args, call).await,
+            Self::Worktree(args) => worktree::run(args, call).await,
             Self::Status => status::run(call),
             Self::Config(args) => config::run(args, call),
             Self::Init => init::run(call),

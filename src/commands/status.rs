@@ -1,9 +1,14 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Invocation, table, transcript};
+use super::{Invocation, roster, table, transcript};
 use crate::git::Layout;
+use crate::protocol::Roster;
 use crate::provider::Endpoint;
+use crate::runtime::Listing;
+
+/// How many sessions are looked at for work that a crash has left.
+const MOST_RECENT: usize = 50;
 
 pub fn run(call: &mut Invocation) -> Result<()> {
     let runtime = call.runtime()?;
@@ -12,7 +17,14 @@ pub fn run(call: &mut Invocation) -> Result<()> {
     let branch = Layout::of(&config.paths.workspace).and_then(|layout| layout.branch());
     let live: Vec<_> =
         sessions.iter().filter(|listing| listing.live).map(|listing| listing.session.id.0.as_str()).collect();
-    let data = json!({
+    let mut crews = Vec::new();
+    for (at, listing) in sessions.iter().enumerate().filter(|(at, listing)| listing.live || *at < MOST_RECENT) {
+        let roster = runtime.roster(&listing.session.id)?;
+        let is_shown = (listing.live || at == 0) && roster != Roster::default() || !roster::tally(&roster).is_empty();
+        crews.extend(is_shown.then_some((listing, roster)));
+    }
+    let described = |(listing, roster): &(&Listing, Roster)| json!({ "session": listing.session.id, "live": listing.live, "dispatching": roster.is_dispatching, "agents": roster.agents, "jobs": roster.jobs });
+    let data = json!({ "crews": Vec::from_iter(crews.iter().map(described)),
         "workspace": config.paths.workspace.to_string_lossy(),
         "branch": branch,
         "provider": endpoint.as_ref().ok().map(|endpoint| &endpoint.model.provider),
@@ -46,5 +58,16 @@ pub fn run(call: &mut Invocation) -> Result<()> {
         }
         rows.extend(config.warnings().into_iter().map(|warning| ("warning", warning)));
         table(rows.into_iter().map(|(label, value)| [label.into(), value]))
+            + &String::from_iter(crews.iter().map(describe_crew))
     })
+}
+
+fn describe_crew((Listing { session, live }, roster): &(&Listing, Roster)) -> String {
+    let (id, tally) = (&session.id, roster::tally(roster));
+    let state = match (live, tally.is_empty()) {
+        (true, false) => format!("{tally}; `kitty attach {id}` opens it"),
+        (false, false) => format!("kitty stopped with {tally}; `kitty resume {id}` takes that up"),
+        (_, true) => "nothing is running".into(),
+    };
+    format!("\n{} ({id}): {state}\n{}", session.title, table(roster::tree(roster).iter().map(roster::Line::cells)))
 }

@@ -75,6 +75,17 @@ pub fn describe_tokens(tokens: u64) -> String {
     }
 }
 
+pub fn describe_millis(millis: u64) -> String {
+    match millis {
+        0 => "<1ms".into(),
+        1..1000 => format!("{millis}ms"),
+        1000..60_000 if millis.is_multiple_of(1000) => format!("{}s", millis / 1000),
+        1000..60_000 => format!("{:.1}s", millis as f64 / 1000.0),
+        60_000..3_600_000 => format!("{}m{:02}s", millis / 60_000, millis / 1000 % 60),
+        _ => format!("{}h{:02}m", millis / 3_600_000, millis / 60_000 % 60),
+    }
+}
+
 pub fn describe_age(then: Timestamp) -> String {
     match then.duration_until(Timestamp::now()).as_mins() {
         ..1 => "just now".into(),
@@ -100,6 +111,8 @@ pub fn markdown(entry: &Entry) -> Option<String> {
         }
         Entry::Direct { call } => Some(format!("**You: {}**\n\n{}", call.name, fenced(&call.subject()))),
         Entry::Result(result) => Some(fenced(&result.text)),
+        Entry::Message { from, text } => Some(format!("**From {from}**\n\n{}", fenced(text))),
+        Entry::RunEnded { report, .. } => Some(fenced(report)),
         Entry::Notice { text } => Some(format!("> {text}")),
         Entry::Rewind { .. } => Some(format!("> {REWOUND}")),
         Entry::Compaction(_) => Some(format!("> {COMPACTED}")),

@@ -24,6 +24,10 @@ pub enum Key {
     CheckpointQuota,
     CheckTimeout,
     Lkb,
+    MaxAgents,
+    MaxDepth,
+    WorktreeSetup,
+    WorktreeCopy,
     Theme,
     Keymap,
     Mouse,
@@ -41,7 +45,7 @@ pub(super) enum Untrusted {
 pub const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 impl Key {
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 26] = [
         Self::Provider,
         Self::Model,
         Self::BaseUrl,
@@ -60,6 +64,10 @@ impl Key {
         Self::CheckpointQuota,
         Self::CheckTimeout,
         Self::Lkb,
+        Self::MaxAgents,
+        Self::MaxDepth,
+        Self::WorktreeSetup,
+        Self::WorktreeCopy,
         Self::Theme,
         Self::Keymap,
         Self::Mouse,
@@ -86,6 +94,10 @@ impl Key {
             Self::CheckpointQuota => "checkpoint_quota",
             Self::CheckTimeout => "check_timeout",
             Self::Lkb => "extension_lkb",
+            Self::MaxAgents => "max_agents",
+            Self::MaxDepth => "max_depth",
+            Self::WorktreeSetup => "worktree_setup",
+            Self::WorktreeCopy => "worktree_copy",
             Self::Theme => "theme",
             Self::Keymap => "keymap",
             Self::Mouse => "mouse",
@@ -119,7 +131,7 @@ impl Key {
         match self {
             _ if raw.contains(char::is_control) => Err("one line of text".into()),
             Self::Provider => Ok(raw.to_lowercase()),
-            Self::Model | Self::Profile | Self::CaFile => Ok(raw.into()),
+            Self::Model | Self::Profile | Self::CaFile | Self::WorktreeSetup | Self::WorktreeCopy => Ok(raw.into()),
             Self::ApiKey if raw.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(raw.into()),
             Self::ApiKey => Err("a key with no spaces, curly quotes or other stray characters".into()),
             Self::BaseUrl => match reqwest::Url::parse(raw) {
@@ -137,12 +149,13 @@ impl Key {
                 _ => one_of(&["on", "off"]),
             },
             Self::Notify => one_of(&["bell", "desktop", "off"]),
-            Self::Retries => whole_number(0),
+            Self::Retries | Self::MaxDepth => whole_number(0),
             Self::MaxOutputTokens
             | Self::ContextWindow
             | Self::MaxSteps
             | Self::StallTimeout
             | Self::CheckTimeout
+            | Self::MaxAgents
             | Self::CheckpointQuota => whole_number(1),
             Self::MaxCost => match raw.trim_start_matches('$').parse::<f64>() {
                 Ok(dollars) if dollars > 0.0 && dollars.is_finite() => Ok(dollars.to_string()),
@@ -164,6 +177,8 @@ impl Key {
             }
             // A small one would throw the person's history away.
             Self::CheckpointQuota => Untrusted::Never,
+            // They run a command, or spend more of the person's money at once.
+            Self::WorktreeSetup | Self::MaxAgents | Self::MaxDepth => Untrusted::Never,
             Self::Mode | Self::MaxSteps | Self::MaxCost => Untrusted::IfTighter,
             _ => Untrusted::Applies,
         }

@@ -69,7 +69,7 @@ impl Config {
 
     /// Only what the files in `KITTY_HOME` say.
     pub fn of_home(paths: &Paths) -> Result<Self> {
-        let paths = Paths { workspace: "/dev/null".into(), ..paths.clone() };
+        let paths = Paths { workspace: "/dev/null".into(), origin: "/dev/null".into(), ..paths.clone() };
         Self::from_sources(paths, Vec::new(), &[])
     }
 
@@ -104,6 +104,19 @@ impl Config {
         let mut config = self.clone();
         config.layers.insert(0, Layer { settings: flags, ..Layer::default() });
         config
+    }
+
+    /// These settings, with the person's choice of model or the like. An empty value is the default.
+    pub fn choosing(&self, present_provider: &str, choice: impl IntoIterator<Item = (Key, String)>) -> Result<Self> {
+        let flags = choice
+            .into_iter()
+            .filter_map(|(key, value)| Setting::new(Name::Own(key), &value, Source::Flag).transpose());
+        // Pinning the present provider first ties the settings that were meant for it, its key above all, to it.
+        Ok(self.pinned_to(present_provider).overridden(flags.collect::<Result<_>>()?))
+    }
+
+    pub fn at(self, paths: Paths) -> Self {
+        Self { paths, ..self }
     }
 
     /// These settings with a provider that was only inferred written down, below them all.

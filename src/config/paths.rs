@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::protocol::SessionId;
+use crate::protocol::{JobNumber, SessionId};
 use crate::util::fs;
 
 /// All absolute, with links resolved.
@@ -16,6 +16,8 @@ pub struct Paths {
     pub workspace: PathBuf,
     /// Where commands start and relative paths begin.
     pub folder: PathBuf,
+    /// Whose settings apply: the workspace itself, unless kitty made it as a worktree of another.
+    pub origin: PathBuf,
 }
 
 impl Paths {
@@ -34,12 +36,37 @@ impl Paths {
         let mut candidates =
             folder.ancestors().take_while(|above| *above == folder || !ceilings.iter().any(|ceiling| ceiling == above));
         let workspace = candidates.find(|above| above.join(".git").exists()).unwrap_or(&folder).to_owned();
-        Self { home, workspace, folder }
+        let mut paths = Self { origin: workspace.clone(), home, workspace, folder };
+        if paths.workspace.starts_with(paths.worktrees()) {
+            paths.origin = Self::origin_link(&paths.workspace).read_link().unwrap_or(paths.origin);
+        }
+        paths
+    }
+
+    /// Beside a worktree, where no agent can change it.
+    pub fn origin_link(worktree: &Path) -> PathBuf {
+        worktree.with_added_extension("origin")
+    }
+
+    /// The same launch folder in another worktree, or its root if it has no such folder.
+    pub fn moved_to(&self, workspace: PathBuf) -> Self {
+        let inside = self.folder.strip_prefix(&self.workspace).ok().filter(|inside| !inside.as_os_str().is_empty());
+        let folder = inside.map(|inside| workspace.join(inside)).filter(|folder| folder.is_dir());
+        Self { folder: folder.unwrap_or(workspace.clone()), workspace, ..self.clone() }
+    }
+
+    pub fn worktrees(&self) -> PathBuf {
+        self.home.join("worktrees")
+    }
+
+    /// Where a live session, or a keeper of its jobs, listens. Commands can read a session's own folder, so it is not there.
+    pub fn socket(&self, session: &SessionId, kind: &str) -> PathBuf {
+        self.home.join("sockets").join(format!("{session}.{kind}"))
     }
 
     /// The project's `.kitty`. There is none when that folder is kitty's home, as in `~`.
     pub fn project_settings(&self) -> Option<PathBuf> {
-        let folder = self.workspace.join(".kitty");
+        let folder = self.origin.join(".kitty");
         (folder != self.home && folder.canonicalize().ok().as_ref() != Some(&self.home)).then_some(folder)
     }
 
@@ -56,6 +83,10 @@ impl Paths {
     /// A session's lock and its commands' logs.
     pub fn session(&self, id: &SessionId) -> PathBuf {
         self.home.join("sessions").join(&id.0)
+    }
+
+    pub fn job(&self, lead: &SessionId, job: JobNumber) -> PathBuf {
+        self.session(lead).join(format!("job-{job}"))
     }
 
     pub fn checkpoints(&self) -> PathBuf {

@@ -124,5 +124,5 @@ fn path(paths: &Paths) -> PathBuf {
 }
 
 fn workspace_key(paths: &Paths) -> String {
-    paths.workspace.as_os_str().as_encoded_bytes().escape_ascii().to_string()
+    paths.origin.as_os_str().as_encoded_bytes().escape_ascii().to_string()
 }

@@ -1,7 +1,8 @@
-//! Questions about the person's repository. Nothing here writes to it or runs its hooks.
+//! Questions about the person's repository. Nothing here runs its hooks, and only `worktree` writes to it.
 
 pub mod diff;
 mod layout;
+pub mod worktree;
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +26,17 @@ impl Repo {
 
     pub fn head_commit(&self) -> Option<String> {
         Some(self.0.head().ok()?.target()?.to_string())
+    }
+
+    /// How many of HEAD's commits no other branch, tag or remote has. `known` counts as had.
+    pub fn unshared_commits(&self, known: &str) -> Result<usize, git2::Error> {
+        let (mut walk, own) = (self.0.revwalk()?, self.0.head()?);
+        walk.push_head()?;
+        walk.hide(self.0.revparse_single(known)?.id())?;
+        for other in self.0.references()?.flatten().filter(|other| other.name_bytes() != own.name_bytes()) {
+            other.peel_to_commit().and_then(|commit| walk.hide(commit.id())).ok();
+        }
+        Ok(walk.count())
     }
 
     pub fn has_commit(&self, id: &str) -> bool {

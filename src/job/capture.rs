@@ -118,7 +118,7 @@ fn from_line_start(bytes: &[u8], was_cut: bool) -> &[u8] {
     memchr(b'\n', bytes).filter(|end| was_cut && *end < bytes.len() / 2).map_or(bytes, |end| &bytes[end + 1..])
 }
 
-fn readable(bytes: &[u8]) -> String {
+pub fn readable(bytes: &[u8]) -> String {
     // NUL separates names in the output of `find -print0` and the like, so dropping it would join them.
     let text = String::from_utf8_lossy(bytes).replace('\0', "␀");
     // Of a progress bar, which redraws its line after a carriage return, only the last state is worth its tokens.

@@ -4,18 +4,18 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::any_path;
+use crate::protocol::{JobNumber, any_path};
 use crate::sandbox::{Backend, Profile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobId(pub u64);
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
     pub command: String,
     #[serde(with = "any_path")]
     pub cwd: PathBuf,
-    pub timeout_millis: u64,
+    pub timeout_millis: Option<u64>,
     /// Output of up to this many bytes is returned whole. Longer output is returned by its ends, and logged.
     pub inline_bytes: usize,
     /// Not created unless it is needed.
@@ -26,6 +26,44 @@ pub struct Spec {
     pub variables: Vec<(String, String)>,
     /// For a program that is talked to: its standard input. Its standard error is then kept apart.
     pub input: Option<String>,
+    /// It starts in the background.
+    pub kept: Option<Kept>,
+    /// Its standard input stays open, to be written to.
+    pub takes_input: bool,
+}
+
+/// What makes a command a background job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Kept {
+    pub number: JobNumber,
+    /// For its output, and how it ended.
+    #[serde(with = "any_path")]
+    pub folder: PathBuf,
+    /// Where the keeper is to listen for the next kitty.
+    #[serde(with = "any_path")]
+    pub door: PathBuf,
+}
+
+/// A background job that is running.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holding {
+    pub number: JobNumber,
+    pub ports: Vec<Port>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Port {
+    /// As commands see it.
+    pub own: u16,
+    pub on_host: u16,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Control {
+    Write { text: String, closes: bool },
+    Pause,
+    Resume,
+    Stop,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,6 +74,10 @@ pub enum Order {
     Stop(JobId),
     /// Stops whatever finished commands left running.
     StopStrays,
+    Keep(JobId, Kept),
+    Control(JobNumber, Control),
+    /// Stops everything, background jobs too. Without it, they outlive the connection.
+    Close,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +87,9 @@ pub enum Report {
     /// The latest lines of a command that is taking a while.
     Output(JobId, String),
     Finished(JobId, Finished),
+    /// All of them: when one starts, ends or changes its ports, and to greet a new kitty.
+    Holdings(Vec<Holding>),
+    Controlled(Result<(), String>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,8 +111,12 @@ pub struct Finished {
 
 impl Finished {
     pub fn failed(why: String) -> Self {
+        Self::of(End::Failed(why))
+    }
+
+    pub fn of(end: End) -> Self {
         Self {
-            end: End::Failed(why),
+            end,
             output: String::new(),
             logged: false,
             errors: String::new(),
@@ -86,6 +135,21 @@ pub enum End {
     Stopped,
     /// It never started, or the keeper was lost.
     Failed(String),
+    /// It goes on in the background.
+    Kept,
+}
+
+impl std::fmt::Display for End {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exit status {code}"),
+            Self::Signalled(signal) => write!(f, "killed by signal {signal}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Stopped => f.write_str("stopped"),
+            Self::Failed(why) => f.write_str(why),
+            Self::Kept => f.write_str("in the background"),
+        }
+    }
 }
 
 pub fn line(message: &impl Serialize) -> Vec<u8> {

@@ -1,8 +1,8 @@
 //! The keeper process: one thread that polls kitty's socket, its children's exits and their output.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, Read, Seek, Write};
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -14,30 +14,25 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, test_kill_process_group, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-use super::capture::Capture;
-use super::channel::{self, End, Finished, JobId, Order, Report, Spec};
-use super::launcher::{Launcher, Shell};
-use super::tree::{self, Mark, Tree};
+use super::channel::{self, Control, End, Finished, JobId, Kept, Order, Port, Report, Spec};
+use super::launcher::Launcher;
+use super::ports;
+use super::running::{GRACE, Job, SURVIVOR_CHECK, Sink};
+use super::tree::{self, Tree};
+use crate::protocol::JobNumber;
 use crate::sandbox::Enclosure;
+use crate::util::socket::Door;
 use crate::util::text;
 
 /// The program name under which kitty's binary is the keeper.
 pub const NAME: &str = "kitty-keeper";
 
-/// Between asking processes to stop and killing them.
-const GRACE: Duration = Duration::from_millis(1000);
-/// How long output is still collected after the shell exits, if something it started holds the pipe open.
-const DRAIN: Duration = Duration::from_millis(50);
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-/// How often a stop checks for survivors, since only direct children announce their exit.
-const SURVIVOR_CHECK: Duration = Duration::from_millis(20);
-/// Output beyond this is read in larger gulps.
-#[cfg(target_os = "linux")]
-const FLOOD: u64 = 1 << 20;
+/// Nothing announces that a process has begun to listen.
+const PORT_CHECK: Duration = Duration::from_millis(400);
 /// The oldest logs are removed to keep this process's under this size.
 const ALL_LOGS: u64 = 256 << 20;
 
-/// Serves the socket on standard input until kitty closes it or dies.
+/// Serves the socket on standard input. If kitty dies, it stays for as long as it has background jobs.
 pub fn serve() -> io::Result<()> {
     // A session of its own has no terminal for a command to open, and gets none of the terminal's signals.
     rustix::process::setsid()?;
@@ -48,15 +43,17 @@ pub fn serve() -> io::Result<()> {
         rustix::thread::set_name(c"keeper")?;
     }
     let (wakeups, waker) = UnixStream::pair()?;
-    let told_to_quit = Arc::new(AtomicBool::new(false));
+    let is_closing = Arc::new(AtomicBool::new(false));
     for signal in [SIGTERM, SIGINT, SIGHUP] {
-        signal_hook::flag::register(signal, told_to_quit.clone())?;
+        signal_hook::flag::register(signal, is_closing.clone())?;
     }
     for signal in [SIGCHLD, SIGTERM, SIGINT, SIGHUP] {
         signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
     }
     let mut keeper = Keeper {
-        kitty: io::stdin().as_fd().try_clone_to_owned()?.into(),
+        kitty: Some(io::stdin().as_fd().try_clone_to_owned()?.into()),
+        door: None,
+        is_closing,
         wakeups,
         launcher: Launcher::default(),
         unread: Vec::new(),
@@ -64,11 +61,16 @@ pub fn serve() -> io::Result<()> {
         strays: Vec::new(),
         stray_pipes: Vec::new(),
         logs: VecDeque::new(),
+        listening: (Instant::now(), Vec::new()),
         buffer: vec![0; 256 << 10],
     };
-    while !told_to_quit.load(Ordering::Relaxed) && keeper.turn().is_ok() {}
-    keeper.strays.extend(keeper.jobs.drain(..).map(|job| job.shell));
-    keeper.stop_strays();
+    while !keeper.is_closing.load(Ordering::Relaxed) && (keeper.kitty.is_some() || !keeper.jobs.is_empty()) {
+        if keeper.turn().is_err() {
+            keeper.lose_kitty();
+        }
+    }
+    keeper.door = None;
+    keeper.give_up(|_| true);
     if let Some(init) = keeper.launcher.init() {
         // Its end takes with it anything that was missed.
         tree::signal([], &[init], Signal::KILL);
@@ -78,7 +80,10 @@ pub fn serve() -> io::Result<()> {
 }
 
 struct Keeper {
-    kitty: UnixStream,
+    kitty: Option<UnixStream>,
+    /// Where the next kitty comes in. It opens with the first background job.
+    door: Option<Door>,
+    is_closing: Arc<AtomicBool>,
     wakeups: UnixStream,
     launcher: Launcher,
     /// The start of an order whose line has not ended yet.
@@ -89,33 +94,16 @@ struct Keeper {
     /// Read and discarded, so that strays neither block nor die of a broken pipe.
     stray_pipes: Vec<PipeReader>,
     logs: VecDeque<(PathBuf, u64)>,
+    /// When the listening sockets were last looked at, and what they were.
+    listening: (Instant, Vec<(u64, SocketAddr)>),
     buffer: Vec<u8>,
 }
 
-struct Job {
-    id: JobId,
-    shell: Pid,
-    mark: Mark,
-    had_company: bool,
-    init: Option<Pid>,
-    /// `None` once every writer has closed it.
-    pipe: Option<PipeReader>,
-    capture: Capture,
-    errors: Option<File>,
-    timeout_at: Instant,
-    /// How the shell ended, and when to stop waiting for more output.
-    exited: Option<(End, Instant)>,
-    /// Why the job is being stopped, and when asking gives way to killing.
-    stopping: Option<(End, Instant)>,
-    /// When kitty was last shown output, and how many bytes there had been.
-    shown: (Instant, u64),
-}
-
 impl Keeper {
-    /// Waits for something to happen and deals with it. Fails once kitty is gone.
+    /// Waits for something to happen and deals with it. Fails when kitty goes.
     fn turn(&mut self) -> io::Result<()> {
         let mut ready = self.wait()?.into_iter();
-        let (has_orders, has_signals) = (ready.next() == Some(true), ready.next() == Some(true));
+        let (has_caller, has_signals) = (ready.next() == Some(true), ready.next() == Some(true));
         for job in self.jobs.iter_mut().filter(|job| job.pipe.is_some()) {
             if ready.next() == Some(true) {
                 job.read(&mut self.buffer);
@@ -126,8 +114,13 @@ impl Keeper {
             let _count = self.wakeups.read(&mut self.buffer)?;
             self.reap();
         }
-        if has_orders {
-            self.take_orders()?;
+        match (&self.kitty, &self.door) {
+            (None, Some(door)) if has_caller => {
+                self.kitty = Some(door.listener.accept()?.0);
+                self.report_holdings()?;
+            }
+            _ if has_caller => self.take_orders()?,
+            _ => {}
         }
         let now = Instant::now();
         let mut index = 0;
@@ -137,24 +130,28 @@ impl Keeper {
                 self.finish(job, end)?;
                 continue;
             }
-            if job.progress_due().is_some_and(|due| due <= now) {
-                job.shown = (now, job.capture.bytes());
-                self.kitty.write_all(&channel::line(&Report::Output(job.id, job.capture.latest_lines())))?;
+            if let Some(lines) = job.progress(now) {
+                let report = Report::Output(job.id, lines);
+                self.report(&report)?;
             }
             index += 1;
         }
-        if self.jobs.is_empty() {
+        if self.ports_due().is_some_and(|due| due <= now) {
+            self.check_ports()?;
+        }
+        if self.kitty.is_some() && self.jobs.iter().all(|job| job.background().is_some()) {
             self.launcher.prepare_spare();
         }
         Ok(())
     }
 
-    /// Which are readable, of the socket, the signal pipe, the jobs' open pipes and the strays', in that order.
+    /// Which are readable, of kitty or the door, the signal pipe, the jobs' open pipes and the strays', in that order.
     fn wait(&self) -> io::Result<Vec<bool>> {
+        let caller = self.kitty.as_ref().map(AsFd::as_fd).or(self.door.as_ref().map(|door| door.listener.as_fd()));
         let pipes = self.jobs.iter().filter_map(|job| job.pipe.as_ref()).chain(&self.stray_pipes).map(AsFd::as_fd);
-        let sources = [self.kitty.as_fd(), self.wakeups.as_fd()].into_iter().chain(pipes);
+        let sources = [caller.unwrap_or(self.wakeups.as_fd()), self.wakeups.as_fd()].into_iter().chain(pipes);
         let mut sources: Vec<_> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let due = self.jobs.iter().map(Job::next_due).min();
+        let due = self.jobs.iter().filter_map(Job::next_due).chain(self.ports_due()).min();
         let timeout = due.and_then(|due| Timespec::try_from(due.saturating_duration_since(Instant::now())).ok());
         match poll(&mut sources, timeout.as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => Ok(sources.iter().map(|fd| !fd.revents().is_empty()).collect()),
@@ -163,60 +160,88 @@ impl Keeper {
     }
 
     fn take_orders(&mut self) -> io::Result<()> {
-        match self.kitty.read(&mut self.buffer)? {
-            0 => return Err(ErrorKind::UnexpectedEof.into()),
-            count => self.unread.extend_from_slice(&self.buffer[..count]),
+        match self.kitty.as_ref().map(|mut kitty| kitty.read(&mut self.buffer)).transpose()? {
+            Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
+            count => self.unread.extend_from_slice(&self.buffer[..count.unwrap_or_default()]),
         }
         while let Some(end) = memchr::memchr(b'\n', &self.unread) {
             let order = serde_json::from_slice(&self.unread[..end])?;
             self.unread.drain(..=end);
             match order {
                 Order::Confine(backend, profile) => {
-                    let opened =
-                        Enclosure::open(backend, &profile).map(|enclosure| self.launcher.enclosure = Some(enclosure));
-                    self.kitty
-                        .write_all(&channel::line(&Report::Confined(opened.map_err(|error| error.to_string()))))?;
+                    let opened = match &self.launcher.enclosure {
+                        Some(enclosure) if enclosure.backend == backend => Ok(()),
+                        Some(_) => Err("this session's jobs are in another kind of sandbox".into()),
+                        None => Enclosure::open(backend, &profile)
+                            .map(|opened| self.launcher.enclosure = Some(opened))
+                            .map_err(|error| error.to_string()),
+                    };
+                    self.report(&Report::Confined(opened))?;
                 }
                 Order::Start(id, spec) => self.start(id, *spec)?,
-                Order::Stop(id) => {
-                    self.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.stop(End::Stopped))
+                Order::Stop(id) => self.in_foreground(id).into_iter().for_each(|job| job.stop(End::Stopped)),
+                Order::Keep(id, kept) => self.keep(id, kept, false)?,
+                Order::Control(number, control) => {
+                    let outcome = self.control(number, control);
+                    self.report(&Report::Controlled(outcome))?;
                 }
                 Order::StopStrays => self.stop_strays(),
+                Order::Close => self.is_closing.store(true, Ordering::Relaxed),
             }
         }
         Ok(())
     }
 
-    fn start(&mut self, id: JobId, spec: Spec) -> io::Result<()> {
-        let (capture, timeout, cwd) = (
-            Capture::new(spec.inline_bytes, spec.log.clone()),
-            Duration::from_millis(spec.timeout_millis),
-            spec.cwd.clone(),
-        );
-        let report = match self.launcher.start(spec) {
-            Ok(Shell { pid: shell, mark, output: pipe, errors }) => {
-                let now = Instant::now();
-                self.jobs.push(Job {
-                    id,
-                    shell,
-                    pipe: Some(pipe),
-                    mark,
-                    had_company: self.has_strays(),
-                    capture,
-                    errors,
-                    init: self.launcher.init(),
-                    timeout_at: now + timeout,
-                    exited: None,
-                    stopping: None,
-                    shown: (now, 0),
-                });
-                Report::Started(id, shell.as_raw_nonzero().get())
+    fn in_foreground(&mut self, id: JobId) -> Option<&mut Job> {
+        self.jobs.iter_mut().find(|job| job.id == id && job.background().is_none())
+    }
+
+    fn start(&mut self, id: JobId, mut spec: Spec) -> io::Result<()> {
+        let (kept, own) = (spec.kept.take(), spec.clone());
+        // There is one way out of the sandbox's network, and this command must not close it on those that are running.
+        for other in self.jobs.iter().filter_map(|job| job.profile.as_ref()) {
+            spec.profile.iter_mut().for_each(|profile| profile.widen_network(other));
+        }
+        match self.launcher.start(spec) {
+            Ok(shell) => {
+                let report = Report::Started(id, shell.pid.as_raw_nonzero().get());
+                self.jobs.push(Job::new(id, shell, &own, self.launcher.init(), self.has_company()));
+                match kept {
+                    Some(kept) => self.keep(id, kept, true),
+                    None => self.report(&report),
+                }
             }
-            Err(error) => {
-                Report::Finished(id, Finished::failed(format!("cannot start bash in {}: {error}", cwd.display())))
-            }
-        };
-        self.kitty.write_all(&channel::line(&report))
+            Err(error) => self.report(&Report::Finished(
+                id,
+                Finished::failed(format!("cannot start bash in {}: {error}", own.cwd.display())),
+            )),
+        }
+    }
+
+    fn keep(&mut self, id: JobId, kept: Kept, keeps_timeout: bool) -> io::Result<()> {
+        if self.door.is_none() {
+            // Without it the job still runs, and only cannot be taken up again.
+            self.door = Door::open(&kept.door).ok();
+        }
+        let Some(output) = self.in_foreground(id).map(|job| job.keep(kept, keeps_timeout)) else { return Ok(()) };
+        self.listening.1.clear();
+        self.report_holdings()?;
+        self.report(&Report::Finished(id, Finished { output, leaves_company: true, ..Finished::of(End::Kept) }))
+    }
+
+    fn control(&mut self, number: JobNumber, control: Control) -> Result<(), String> {
+        let job = self
+            .jobs
+            .iter_mut()
+            .find(|job| job.background().is_some_and(|job| job.number == number))
+            .ok_or("it has ended")?;
+        match control {
+            Control::Write { text, closes } => return job.write(&text, closes),
+            Control::Pause => job.signal(Signal::STOP),
+            Control::Resume => job.signal(Signal::CONT),
+            Control::Stop => job.stop(End::Stopped),
+        }
+        Ok(())
     }
 
     /// Collects every exit status that is waiting, and says whether any child is left.
@@ -224,9 +249,7 @@ impl Keeper {
         let any_left = loop {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
-                    if let Some(job) = self.jobs.iter_mut().find(|job| job.shell == pid) {
-                        job.exited = Some((end_of(status), Instant::now() + DRAIN));
-                    }
+                    self.jobs.iter_mut().filter(|job| job.shell == pid).for_each(|job| job.exit(end_of(status)))
                 }
                 outcome => break outcome.is_ok(),
             }
@@ -236,36 +259,94 @@ impl Keeper {
         any_left
     }
 
-    fn has_strays(&self) -> bool {
-        self.strays.iter().any(|group| test_kill_process_group(*group).is_ok())
+    fn has_company(&self) -> bool {
+        self.jobs.iter().any(|job| job.background().is_some())
+            || self.strays.iter().any(|group| test_kill_process_group(*group).is_ok())
     }
 
     fn finish(&mut self, job: Job, end: End) -> io::Result<()> {
         self.stray_pipes.extend(job.pipe);
         self.strays.extend(test_kill_process_group(job.shell).is_ok().then_some(job.shell));
-        let (output, log) = job.capture.finish();
+        let (output, log) = match job.sink {
+            Sink::Foreground(capture) => capture.finish(),
+            Sink::Background(background) => {
+                background.log.finish(&end);
+                drop(background);
+                return self.report_holdings();
+            }
+        };
         let mut errors = Vec::new();
         if let Some(mut file) = job.errors {
             file.rewind().and_then(|()| file.take(64 << 10).read_to_end(&mut errors)).ok();
         }
         let errors = text::printable(&String::from_utf8_lossy(&errors)).into_owned();
         let refused_hosts = self.launcher.enclosure.as_ref().map(Enclosure::take_refused_hosts).unwrap_or_default();
-        let finished = Finished {
-            end,
-            output,
-            logged: log.is_some(),
-            errors,
-            refused_hosts,
-            had_company: job.had_company,
-            leaves_company: self.has_strays(),
-        };
+        let (had_company, leaves_company) = (job.had_company, self.has_company());
+        let finished =
+            Finished { end, output, logged: log.is_some(), errors, refused_hosts, had_company, leaves_company };
         self.logs.extend(log);
         while self.logs.iter().map(|(_, size)| size).sum::<u64>() > ALL_LOGS
             && let Some((oldest, _)) = self.logs.pop_front()
         {
             std::fs::remove_file(oldest).ok();
         }
-        self.kitty.write_all(&channel::line(&Report::Finished(job.id, finished)))
+        self.report(&Report::Finished(job.id, finished))
+    }
+
+    fn ports_due(&self) -> Option<Instant> {
+        self.jobs.iter().any(|job| job.background().is_some()).then(|| self.listening.0 + PORT_CHECK)
+    }
+
+    /// Opens a way in from the host to each port that a background job has begun to listen on.
+    fn check_ports(&mut self) -> io::Result<()> {
+        let found = ports::listening(self.launcher.init().unwrap_or(rustix::process::getpid()));
+        if std::mem::replace(&mut self.listening, (Instant::now(), found)).1 == self.listening.1 {
+            return Ok(());
+        }
+        let tree = Tree::read(self.launcher.init());
+        for job in &mut self.jobs {
+            let sockets = ports::sockets_of(&job.processes(&tree));
+            let Sink::Background(job) = &mut job.sink else { continue };
+            let own = self.listening.1.iter().filter(|(inode, _)| sockets.contains(inode)).map(|(_, address)| *address);
+            job.ports.retain(|(port, _)| own.clone().any(|address| address.port() == port.own));
+            for address in own {
+                if job.ports.iter().all(|(port, _)| port.own != address.port())
+                    && let Ok(published) =
+                        self.launcher.enclosure.as_ref().map_or(Ok(None), |enclosure| enclosure.publish(address))
+                {
+                    let on_host = published.as_ref().map_or(address.port(), |published| published.port);
+                    job.ports.push((Port { own: address.port(), on_host }, published));
+                }
+            }
+        }
+        self.report_holdings()
+    }
+
+    fn report_holdings(&self) -> io::Result<()> {
+        self.report(&Report::Holdings(self.jobs.iter().filter_map(Job::holding).collect()))
+    }
+
+    fn report(&self, report: &Report) -> io::Result<()> {
+        self.kitty.as_ref().map_or(Ok(()), |mut kitty| kitty.write_all(&channel::line(report)))
+    }
+
+    /// Only background jobs go on without it.
+    fn lose_kitty(&mut self) {
+        self.unread.clear();
+        self.give_up(|job| job.background().is_none());
+        // Its end of file tells a kitty that is handing over that the rest has been stopped.
+        self.kitty.take().map(|kitty| kitty.shutdown(std::net::Shutdown::Both));
+    }
+
+    fn give_up(&mut self, is_doomed: impl Fn(&Job) -> bool) {
+        for job in Vec::from_iter(self.jobs.extract_if(.., |job| is_doomed(job))) {
+            self.strays.push(job.shell);
+            if let Some(background) = job.background() {
+                job.signal(Signal::CONT);
+                background.log.finish(&End::Stopped);
+            }
+        }
+        self.stop_strays();
     }
 
     /// Stops every descendant that belongs to no running job, and returns once they are gone.
@@ -276,7 +357,7 @@ impl Keeper {
         // A process in an uninterruptible wait outlasts SIGKILL, so the keeper gives up in the end.
         while (self.reap() || !self.strays.is_empty()) && began.elapsed() < 3 * GRACE {
             let tree = Tree::read(self.launcher.init());
-            let spared: Vec<_> = self.jobs.iter().flat_map(|job| tree.of_job(job.mark, job.shell)).collect();
+            let spared: Vec<_> = self.jobs.iter().flat_map(|job| job.processes(&tree)).collect();
             let strays: Vec<_> = tree.all().into_iter().filter(|pid| !spared.contains(pid)).collect();
             if strays.is_empty() && (cfg!(target_os = "linux") || self.strays.is_empty()) {
                 break;
@@ -288,63 +369,6 @@ impl Keeper {
             std::thread::sleep((began.elapsed() + Duration::from_millis(1)).min(SURVIVOR_CHECK));
             signal = (began.elapsed() > GRACE).then_some(Signal::KILL);
         }
-    }
-}
-
-impl Job {
-    fn read(&mut self, buffer: &mut [u8]) {
-        match self.pipe.as_ref().map(|mut pipe| pipe.read(buffer)) {
-            Some(Ok(count)) if count > 0 => {
-                self.capture.push(&buffer[..count]);
-                #[cfg(target_os = "linux")]
-                if self.capture.bytes() > FLOOD && count < buffer.len() / 2 {
-                    // A writer that never has to wake a reader or wait for room is much faster.
-                    let has_room =
-                        self.pipe.as_ref().is_some_and(|pipe| rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20).is_ok());
-                    std::thread::sleep(Duration::from_micros(if has_room { 200 } else { 0 }));
-                }
-            }
-            Some(Err(error)) if error.kind() == ErrorKind::Interrupted => {}
-            _ => self.pipe = None,
-        }
-    }
-
-    fn stop(&mut self, why: End) {
-        if self.stopping.is_none() {
-            self.stopping = Some((why, Instant::now() + GRACE));
-            tree::signal([self.shell], &Tree::read(self.init).of_job(self.mark, self.shell), Signal::TERM);
-        }
-    }
-
-    /// Acts on whatever deadline has passed. Returns how the job ended, once it has.
-    fn advance(&mut self, now: Instant) -> Option<End> {
-        if self.exited.is_none() && now >= self.timeout_at {
-            self.stop(End::TimedOut);
-        }
-        let drained = self.exited.as_ref().filter(|(_, until)| self.pipe.is_none() || now >= *until);
-        let Some((why, kill_at)) = &self.stopping else { return drained.map(|(end, _)| end.clone()) };
-        if drained.is_none() && now < *kill_at {
-            return None;
-        }
-        let survivors = Tree::read(self.init).of_job(self.mark, self.shell);
-        if now >= *kill_at {
-            tree::signal([self.shell], &survivors, Signal::KILL);
-        }
-        let is_over = drained.is_some() && survivors.is_empty() && test_kill_process_group(self.shell).is_err();
-        (is_over || now >= *kill_at + GRACE).then(|| why.clone())
-    }
-
-    fn progress_due(&self) -> Option<Instant> {
-        (self.capture.bytes() > self.shown.1).then(|| self.shown.0 + PROGRESS_INTERVAL)
-    }
-
-    fn next_due(&self) -> Instant {
-        let due = match (&self.stopping, &self.exited) {
-            (Some(_), _) => Instant::now() + SURVIVOR_CHECK,
-            (None, Some((_, drained))) => *drained,
-            (None, None) => self.timeout_at,
-        };
-        self.progress_due().map_or(due, |progress| progress.min(due))
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Shell {
     pub output: PipeReader,
     /// Its standard error, when that is kept apart.
     pub errors: Option<File>,
+    /// Its standard input, when that stays open. Writing to it never waits.
+    pub input: Option<PipeWriter>,
 }
 
 struct Spare {
@@ -49,9 +51,14 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn start(&mut self, spec: Spec) -> io::Result<Shell> {
-        let is_plain = spec.input.is_none() && spec.variables.is_empty();
+        let is_plain = spec.input.is_none() && !spec.takes_input && spec.variables.is_empty();
         let shell = match self.take_spare(&spec, is_plain)? {
             Some(shell) => shell,
+            None if spec.takes_input => {
+                let (reader, writer) = io::pipe()?;
+                rustix::io::ioctl_fionbio(&writer, true)?;
+                Shell { input: Some(writer), ..self.spawn(&spec.command, &spec, reader.into())? }
+            }
             None => {
                 let input = spec.input.as_deref().map(memory_file).transpose()?;
                 self.spawn(&spec.command, &spec, input.map_or_else(Stdio::null, Stdio::from))?
@@ -115,7 +122,7 @@ impl Launcher {
             }
             _ => return Err(io::Error::other("the command and its keeper disagree about the sandbox")),
         };
-        Ok(Shell { pid: Pid::from_child(&child), mark, output, errors })
+        Ok(Shell { pid: Pid::from_child(&child), mark, output, errors, input: None })
     }
 }
 

@@ -27,6 +27,8 @@ pub enum Effect {
     Read(PathBuf),
     Write(PathBuf),
     Command(CommandLine),
+    /// It changes something of the person's that is no one file, as these words say.
+    Managed(String),
     /// It touches nothing outside kitty.
     Internal,
 }
@@ -130,6 +132,11 @@ impl Policy {
             Effect::Read(path) if self.places.zone(path) == Zone::Secret => Decision::deny(Finding::secret(path)),
             Effect::Read(_) => Decision::allow("default", "reading is allowed", Permit::default()),
             Effect::Internal => Decision::allow("default", "it touches nothing", Permit::default()),
+            Effect::Managed(_) => match standing.mode {
+                Mode::ReadOnly => Decision::deny(Finding::read_only()),
+                Mode::Ask => Decision::ask(vec![Finding::new("ask-mode", "the mode is ask")], Permit::default()),
+                Mode::Auto | Mode::Full => Decision::allow("default", "it stays within the project", Permit::default()),
+            },
             Effect::Write(path) => match self.judge_write(path, standing) {
                 Err(denial) => Decision::deny(denial),
                 Ok(Some(question)) => Decision::ask(vec![question], Permit::default()),

@@ -157,6 +157,8 @@ impl TryFrom<String> for Grant {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
     pub id: QuestionId,
+    /// The child agent that it is from.
+    pub asker: Option<String>,
     pub kind: QuestionKind,
     /// Exactly what would be done, or what the model asks.
     pub action: String,

@@ -56,6 +56,18 @@ id! {
     PlanId(i64)
 }
 
+id! {
+    /// A background job, among those of one session and its agents.
+    #[derive(Copy)]
+    JobNumber(u32)
+}
+
+id! {
+    /// Something in an agent's inbox.
+    #[derive(Copy)]
+    LetterId(i64)
+}
+
 impl std::str::FromStr for ChangeId {
     type Err = &'static str;
 

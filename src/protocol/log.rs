@@ -23,6 +23,11 @@ pub enum Entry {
     Prompt {
         text: String,
     },
+    /// From another agent, or about a job.
+    Message {
+        from: String,
+        text: String,
+    },
     Reply(Reply),
     /// A call that the person made themselves. Its result follows it.
     Direct {
@@ -52,6 +57,12 @@ pub enum Entry {
         to: Seq,
     },
     TurnEnded(Outcome),
+    /// The dispatcher can do no more.
+    RunEnded {
+        /// Every task is done or verified.
+        is_complete: bool,
+        report: String,
+    },
 }
 
 /// The frozen start of every request. A new one starts the provider's prompt cache afresh.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallId, ChangeId, Grant};
+use super::{CallId, ChangeId, Grant, LetterId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelId {
@@ -83,10 +83,13 @@ impl ToolCall {
                 .as_array()
                 .filter(|tasks| !tasks.is_empty())
                 .map(|tasks| format!("{} tasks", tasks.len()));
-            let named = ["subject", "id"].iter().find_map(|field| arguments[field].as_str());
-            return format!("{action} {}", several.as_deref().or(named).unwrap_or_default()).trim_end().into();
+            let fields = ["subject", "id", "to", "name", "prompt"].map(|field| &arguments[field]);
+            let named = fields
+                .iter()
+                .find_map(|value| value.as_str().map(String::from).or(value.as_u64().map(|id| id.to_string())));
+            return format!("{action} {}", several.or(named).unwrap_or_default()).trim_end().into();
         }
-        ["command", "path", "question"]
+        ["command", "path", "question", "name"]
             .iter()
             .find_map(|field| arguments[field].as_str())
             .unwrap_or(&self.arguments)
@@ -115,6 +118,19 @@ pub struct Usage {
     pub output: u64,
     /// US dollars, if the price is known.
     pub cost: Option<f64>,
+}
+
+impl Usage {
+    /// What has been added to it since it was `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(earlier.input),
+            cache_read: self.cache_read.saturating_sub(earlier.cache_read),
+            cache_write: self.cache_write.saturating_sub(earlier.cache_write),
+            output: self.output.saturating_sub(earlier.output),
+            cost: self.cost.map(|cost| cost - earlier.cost.unwrap_or_default()),
+        }
+    }
 }
 
 impl AddAssign for Usage {
@@ -157,6 +173,9 @@ pub struct ToolResult {
     /// The access that would have let the call go ahead.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lacked: Vec<Grant>,
+    /// It gives the news of these, which are therefore not delivered.
+    #[serde(skip)]
+    pub letters: Vec<LetterId>,
     #[serde(default)]
     pub millis: u64,
 }

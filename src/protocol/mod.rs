@@ -4,6 +4,7 @@
 
 mod access;
 mod board;
+mod crew;
 mod ids;
 mod log;
 mod message;
@@ -11,6 +12,7 @@ mod session;
 
 pub use access::*;
 pub use board::*;
+pub use crew::*;
 pub use ids::*;
 pub use log::*;
 pub use message::*;

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, CallId, Mode, Protection, Question, QuestionId, QueuedId, Record, Seq, SessionId, TaskRef, Usage};
+use super::{
+    Answer, CallId, Direction, Mode, PlanId, Protection, Question, QuestionId, QueuedId, Record, Roster, Seq,
+    SessionId, Target, TaskRef, Usage,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -29,7 +32,7 @@ pub enum Command {
     Withdraw {
         id: QueuedId,
     },
-    /// Stops the running turn and hands back what is queued.
+    /// Stops the running turn and every child agent, and hands back what is queued.
     Interrupt,
     Answer {
         question: QuestionId,
@@ -59,6 +62,17 @@ pub enum Command {
         text: String,
     },
     Compact,
+    /// Lets the lead's running command go on as a job.
+    Background,
+    Direct {
+        target: Target,
+        direction: Direction,
+    },
+    /// Has the dispatcher work through a plan, by default the current one.
+    RunPlan {
+        plan: Option<PlanId>,
+        workers: Option<usize>,
+    },
     /// Takes the conversation back to before the prompt at `to`, once no turn is running, and hands that prompt back.
     Rewind {
         to: Seq,
@@ -155,6 +169,9 @@ pub struct Status {
     pub usage: Usage,
     pub queue: Vec<Queued>,
     pub question: Option<Question>,
+    pub roster: Arc<Roster>,
+    /// The running turn has a goal.
+    pub has_goal: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

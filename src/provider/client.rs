@@ -13,7 +13,7 @@ use super::catalogue::ModelFacts;
 use super::discover::Server;
 use super::draft::Draft;
 use super::stream::{self, Patience};
-use super::{Endpoint, Failure, FailureKind, History, Lenient, Message, Tuning, Wire, http, wire};
+use super::{Endpoint, Failure, FailureKind, History, Lenient, Message, Tuning, Wire, http, limiter, wire};
 use crate::config::{Key, Name};
 use crate::protocol::{Delta, Reply, ToolSpec, Usage};
 use crate::util::text;
@@ -22,7 +22,10 @@ use crate::util::text;
 const GUESSED_WINDOW: u64 = 128_000;
 const USUAL_OUTPUT: u64 = 32_000;
 const LEAST_OUTPUT: u64 = 256;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
+/// For a plain task, which a script may be waiting on, and for work that is meant to be left.
+const LONGEST_WAITS: [Duration; 2] = [Duration::from_secs(600), Duration::from_hours(26)];
+/// Many agents share one limit, so each can be turned away often before its turn comes.
+const PATIENT_RETRIES_EACH: u32 = 10;
 
 pub struct Request<'a> {
     pub system: &'a str,
@@ -47,6 +50,8 @@ pub struct Client {
     tuning: Tuning,
     patience: Patience,
     has_answered: bool,
+    /// It waits for a quota's reset.
+    pub is_patient: bool,
 }
 
 impl Client {
@@ -79,6 +84,7 @@ impl Client {
             },
             patience: Patience { thinking: patience(300), writing: patience(60) },
             has_answered: false,
+            is_patient: false,
             endpoint,
         })
     }
@@ -122,7 +128,16 @@ impl Client {
         let room = self.window.saturating_sub(request.input_tokens + request.input_tokens / 16).max(LEAST_OUTPUT);
         let mut output_limit = self.tuning.output_limit.min(room);
         let mut attempt = 0;
+        let (address, longest_wait) = (self.endpoint.address(), LONGEST_WAITS[usize::from(self.is_patient)]);
         loop {
+            limiter::wait_turn(&address, |wait| {
+                progress(Progress::Retrying {
+                    reason: "the server has asked for fewer requests".into(),
+                    attempt,
+                    wait,
+                });
+            })
+            .await;
             let tuning = Tuning { output_limit, ..self.tuning };
             let failure = match self.attempt(request, tuning, |delta| progress(Progress::Delta(delta))).await {
                 Ok(draft) => return Ok(self.priced(draft, request.input_tokens)),
@@ -161,14 +176,18 @@ impl Client {
                     self.patience.writing = (self.patience.writing * 2).min(self.patience.thinking);
                     self.endpoint.retries.min(3)
                 }
-                FailureKind::Transient | FailureKind::Unreachable => self.endpoint.retries,
+                FailureKind::RateLimit if self.is_patient => self.endpoint.retries * PATIENT_RETRIES_EACH,
+                FailureKind::Transient | FailureKind::RateLimit | FailureKind::Unreachable => self.endpoint.retries,
                 _ => 0,
             };
             attempt += 1;
-            if attempt > retries || failure.retry_after > Some(LONGEST_RETRY_AFTER) {
+            if attempt > retries || failure.retry_after > Some(longest_wait) {
                 return Err(self.with_advice(failure, attempt));
             }
             let wait = backoff(attempt, failure.retry_after);
+            if failure.kind == FailureKind::RateLimit {
+                limiter::close(&address, wait);
+            }
             progress(Progress::Retrying { reason: failure.message, attempt, wait });
             tokio::time::sleep(wait).await;
         }
@@ -231,10 +250,12 @@ impl Client {
             ),
             (FailureKind::Unreachable, ..) => "Check that the server is up, KITTY_BASE_URL, and any proxy".into(),
             (FailureKind::Stalled, ..) => "If the model is just slow, raise KITTY_STALL_TIMEOUT (seconds)".into(),
-            (FailureKind::Transient, _, Some(wait)) if wait > LONGEST_RETRY_AFTER => {
+            (FailureKind::Transient | FailureKind::RateLimit, _, Some(wait)) if wait > LONGEST_WAITS[0] => {
                 format!("It asks for a wait of {} minutes; resume the session then", wait.as_secs() / 60)
             }
-            (FailureKind::Transient, ..) => format!("Gave up after {}", text::count(attempts, "attempt")),
+            (FailureKind::Transient | FailureKind::RateLimit, ..) => {
+                format!("Gave up after {}", text::count(attempts, "attempt"))
+            }
             _ => return failure,
         };
         failure.advise(&advice)

@@ -22,6 +22,8 @@ pub struct Failure {
 pub enum FailureKind {
     /// The same request may well succeed later.
     Transient,
+    /// So may it after this, but every other request to the server had better wait too.
+    RateLimit,
     Stalled,
     Unreachable,
     /// The input does not fit the window.
@@ -145,13 +147,14 @@ fn classify(status: Option<u16>, body: &str) -> FailureKind {
         Some(401 | 403) => FailureKind::Unauthorized,
         Some(413) => FailureKind::Overflow,
         Some(429) if said.contains("insufficient_quota") => FailureKind::Fatal,
-        Some(408 | 409 | 429) => FailureKind::Transient,
+        Some(429) => FailureKind::RateLimit,
+        Some(408 | 409) => FailureKind::Transient,
         Some(404) => complaint(&said, &COMPLAINTS).unwrap_or(FailureKind::NotFound),
         // llama.cpp answers 500 to a prompt that is too long, and to an image that its model cannot see.
         Some(500..) if said.contains("image input is not supported") => FailureKind::Image,
         Some(500..) => complaint(&said, &COMPLAINTS[1..2]).unwrap_or(FailureKind::Transient),
         Some(_) => complaint(&said, &COMPLAINTS).unwrap_or(FailureKind::Fatal),
-        None if said.contains("rate_limit") => FailureKind::Transient,
+        None if said.contains("rate_limit") => FailureKind::RateLimit,
         None => complaint(&said, &COMPLAINTS).unwrap_or(match PERMANENT.iter().any(|word| said.contains(word)) {
             true => FailureKind::Fatal,
             false => FailureKind::Transient,

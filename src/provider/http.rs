@@ -1,5 +1,8 @@
 //! The HTTP client for one endpoint.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -11,8 +14,19 @@ use super::Endpoint;
 
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
 
-/// Honours the proxy variables, `SSL_CERT_FILE`, `SSL_CERT_DIR` and the system's trust store.
+/// All of a process's agents share one for each server, with its connections and its certificates.
 pub fn client(endpoint: &Endpoint) -> Result<Client> {
+    type Key = (String, Option<PathBuf>);
+    static KNOWN: Mutex<BTreeMap<Key, Client>> = Mutex::new(BTreeMap::new());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(match known.entry((endpoint.address(), endpoint.ca_file.clone())) {
+        Entry::Occupied(client) => client.get().clone(),
+        Entry::Vacant(unknown) => unknown.insert(build(endpoint)?).clone(),
+    })
+}
+
+/// Honours the proxy variables, `SSL_CERT_FILE`, `SSL_CERT_DIR` and the system's trust store.
+fn build(endpoint: &Endpoint) -> Result<Client> {
     let mut builder = Client::builder()
         .user_agent(concat!("kitty/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(20))

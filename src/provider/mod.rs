@@ -13,6 +13,7 @@ mod endpoint;
 mod failure;
 mod history;
 mod http;
+mod limiter;
 mod messages;
 mod responses;
 mod stream;

@@ -180,7 +180,7 @@ fn vendors_complaints_are_recognised() {
         (400, "input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000", OutputLimit),
         (400, "messages.1.content.0: Invalid `signature` in `thinking` block", Signature),
         (400, "unknown variant `image_url`, expected `text`", Image),
-        (429, "Rate limit reached: too many tokens per minute", Transient),
+        (429, "Rate limit reached: too many tokens per minute", RateLimit),
         (429, "insufficient_quota", Fatal),
         (529, "Overloaded", Transient),
         (401, "invalid signature", Unauthorized),

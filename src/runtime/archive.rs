@@ -6,9 +6,12 @@ use serde::Serialize;
 
 use super::{Runtime, Stored, workspace};
 use crate::protocol::{Entry, Record, Seq, SessionId};
+use crate::step::Shell;
 use crate::store::lock::SessionLock;
 use crate::store::{drafts, entries, sessions};
 use crate::util::text;
+
+const PAGE: usize = 200;
 
 #[derive(Serialize)]
 pub struct Listing {
@@ -34,12 +37,15 @@ impl Runtime {
         Ok(self.stored(everywhere, limit)?.into_iter().map(listing).collect())
     }
 
-    /// The session whose id starts with `prefix`, or this workspace's latest.
+    /// The session of the team with this name, or the one whose id starts so, or else this workspace's latest.
     pub fn session(&self, prefix: Option<&str>) -> Result<Stored> {
         // Also notices a workspace that has moved here, before any session's folder is looked at.
         let latest = self.stored(false, Some(1))?.pop();
         match prefix {
-            Some(prefix) => self.store.read(|db| sessions::find(db, prefix)),
+            Some(prefix) => {
+                let id = self.team(prefix).map_or_else(|_| prefix.into(), |team| team.session.0);
+                self.store.read(|db| sessions::find(db, &id))
+            }
             None => latest.context("this workspace has no session yet; `kitty sessions --all` lists the others'"),
         }
     }
@@ -78,11 +84,20 @@ impl Runtime {
     pub fn replay(&self, id: &SessionId, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
         let mut after = Seq(0);
         loop {
-            let page = self.store.read(|db| entries::page(db, id, after, 256))?;
+            let page = self.store.read(|db| entries::page(db, id, after, PAGE))?;
             let Some(last) = page.last() else { return Ok(()) };
             after = last.seq;
             page.iter().try_for_each(&mut visit)?;
         }
+    }
+
+    /// A page of a log that ends just before `before`, oldest first. It is empty at the log's start.
+    pub fn earlier(&self, id: &SessionId, before: Seq) -> Result<Vec<Record>> {
+        self.store.read(|db| entries::page_before(db, id, before, PAGE))
+    }
+
+    pub fn later(&self, id: &SessionId, after: Seq) -> Result<Vec<Record>> {
+        self.store.read(|db| entries::page(db, id, after, usize::MAX))
     }
 
     /// The last few entries of a session, oldest first.
@@ -110,6 +125,8 @@ impl Runtime {
 
     pub fn delete(&self, id: &SessionId) -> Result<()> {
         let lock = SessionLock::take(&self.config.paths, id)?;
+        // Jobs that outlived a crash would otherwise run on with nobody to find them.
+        Shell::dismiss_keepers(&self.config.paths, id);
         self.store.write(|db| sessions::delete(db, id).and_then(|()| drafts::forget(db, id)))?;
         lock.remove_files().context("the session is deleted, but its commands' logs could not be")
     }

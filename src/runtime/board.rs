@@ -11,7 +11,6 @@ use crate::protocol::{Command, SessionId, TaskRef};
 use crate::step::Steps;
 use crate::store::lock::SessionLock;
 use crate::store::sessions;
-use crate::tools;
 
 /// A plan as it stands in this workspace now.
 #[derive(Default)]
@@ -55,7 +54,11 @@ impl Runtime {
     pub fn bench(&self, session: Option<&SessionId>) -> Result<Bench> {
         let lock = SessionLock::take(&self.config.paths, &sessions::new_id())?;
         Ok(Bench {
-            steps: Steps { scope: self.scope(&lock.session, session)?, tools: tools::built_in()?, person: None },
+            steps: Steps {
+                scope: self.scope(&lock.session, session, false)?,
+                tools: (self.tools)()?.into(),
+                person: None,
+            },
             lock,
         })
     }
@@ -67,7 +70,15 @@ impl Runtime {
         let Some(span) = plan.span_of(&task)? else { return Ok(Vec::new()) };
         let lease = task.claim.as_ref().and_then(|claim| claim.lease.as_ref());
         match lease.and_then(|session| self.session(Some(&session.0)).ok()) {
-            Some(session) => self.steps_of(&session, &span, changes),
+            Some(session) => {
+                let owner = task.claim.as_ref().map(|claim| &claim.owner);
+                let member = self.roster(&session.id)?.agents.into_iter().find(|agent| Some(&agent.name) == owner);
+                let mut steps = self.steps_of(&session, &span, changes)?;
+                steps.retain(|step| {
+                    member.as_ref().is_none_or(|member| step.session.as_ref() == Some(&member.id) && !step.undone)
+                });
+                Ok(steps)
+            }
             None => Ok(changes
                 .iter()
                 .filter(|change| change.kind == Kind::Step && span.contains(&change.at))
@@ -105,7 +116,7 @@ impl Bench {
 
     pub async fn close(self) {
         let scope = self.steps.scope;
-        scope.shell.close(&scope.gate.policy.places).await;
+        scope.shell.close(&scope.gate.policy.places, false).await;
         scope.protector.record_company().await.ok();
         // What it has kept for the person stays: long output, and anything that the sandbox reversed.
         if scope

@@ -100,7 +100,7 @@ async fn write_all(shelf: Arc<Shelf>, mut waiting: mpsc::UnboundedReceiver<Write
 
 impl Shelf {
     fn write(&self, batch: &[Write]) -> Result<()> {
-        let Self { runtime: Runtime { config, store }, workspace, session } = self;
+        let Self { runtime: Runtime { config, store, .. }, workspace, session } = self;
         let stored = |contents: &Contents| {
             let mut value = contents()?;
             config.secrets.redact_json(&mut value);

@@ -43,7 +43,7 @@ impl Runtime {
         let (config, id) = (self.config.clone(), sessions::new_id());
         let folder = SessionLock::take(&config.paths, &id)?;
         let gate = Gate::new(&config, self.store.clone(), None, &config.paths.session(&id))?;
-        Ok(Booth { gate, shell: Shell::new(&config), config, folder })
+        Ok(Booth { gate, shell: Shell::new(&config, &id, false), config, folder })
     }
 }
 
@@ -89,7 +89,7 @@ impl Booth {
     }
 
     pub async fn close(self) {
-        self.shell.close(&self.gate.policy.places).await;
+        self.shell.close(&self.gate.policy.places, false).await;
         if !self.gate.policy.places.temporary.with_file_name("reversed").exists() {
             self.folder.remove_files().ok();
         }

@@ -1,6 +1,6 @@
 //! A workspace's changes and a session's turns, as the commands that undo and rewind see them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::policy::Places;
 use crate::protocol::{Entry, Record, Seq, SessionId};
 use crate::store::lock::SessionLock;
 use crate::store::workspaces::WorkspaceId;
-use crate::store::{entries, sessions, tidings};
+use crate::store::{entries, inbox, sessions};
 
 /// Long enough for an ordinary step, and for a dying process to let go.
 const TURN_PATIENCE: Duration = Duration::from_secs(5);
@@ -65,7 +65,7 @@ impl Runtime {
         // Starts and ends, in turn. A prompt in between is steering.
         let mut edges = Vec::new();
         self.each_entry(session, |record| match (record.entry, edges.len() % 2) {
-            (Entry::Prompt { .. }, 0) | (Entry::TurnEnded(_), 1) => edges.push(record.at),
+            (Entry::Prompt { .. } | Entry::Message { .. }, 0) | (Entry::TurnEnded(_), 1) => edges.push(record.at),
             _ => {}
         })?;
         let next = match moment {
@@ -97,11 +97,15 @@ impl Runtime {
         })
     }
 
-    /// The session's steps in `span`, newest first. A fork has those of its source from before it was made.
+    /// The steps of the session and its agents in `span`, newest first. A fork has those of its source from before it was made.
     pub fn steps_of(&self, session: &Stored, span: &Range<Timestamp>, changes: &[Change]) -> Result<Vec<Change>> {
-        let lineage = self.lineage(session);
+        let mut lineage = HashMap::new();
+        for (id, until) in self.lineage(session) {
+            lineage
+                .extend(self.store.read(|db| sessions::under(db, &id))?.into_iter().chain([id]).map(|id| (id, until)));
+        }
         let is_ours = |change: &Change| {
-            lineage.iter().any(|(id, until)| change.session.as_ref() == Some(id) && change.at < *until)
+            change.session.as_ref().and_then(|id| lineage.get(id)).is_some_and(|until| change.at < *until)
         };
         Ok(changes
             .iter()
@@ -124,7 +128,7 @@ impl Runtime {
 
     /// The model of each of these sessions is told this before its next request.
     pub fn tell(&self, sessions: &[SessionId], text: &str) -> Result<()> {
-        self.store.write(|db| sessions.iter().try_for_each(|session| tidings::add(db, session, text)))
+        self.store.write(|db| sessions.iter().try_for_each(|session| inbox::tell(db, session, text)))
     }
 
     /// Holds a session that is not open anywhere, so that it can be rewound.

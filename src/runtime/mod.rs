@@ -1,51 +1,52 @@
 //! Hosting: opens sessions, starts and supervises their agents, and answers questions about stored ones.
 //!
-//! This is all that front ends see. They send [`Command`]s to a [`Session`] and read [`Event`]s from its
-//! [`Subscription`].
+//! This is all that front ends see. They send commands to a [`Session`] and read events from its [`Subscription`].
 
 mod archive;
+mod attach;
 mod board;
 mod choices;
-pub mod crash;
+mod crew;
+mod daemon;
 mod drafts;
 pub mod exec;
 mod history;
+mod session;
 mod signals;
 mod subscription;
+mod teams;
 mod workspace;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 pub use archive::{Found, Listing};
 pub use board::{Bench, Sight};
 pub use drafts::Drafts;
 pub use history::{History, Prompt};
-pub use signals::StopSignals;
+pub use session::{Handle, Session};
+pub use signals::{Stop, StopSignals};
 pub use subscription::Subscription;
 use tokio::sync::{broadcast, mpsc, watch};
-use tokio::task::JoinHandle;
 
-use crate::agent::{Agent, Journal, size};
-use crate::board::Board;
-use crate::config::{Config, Flags, Key, Paths};
-use crate::protocol::{Activity, Command, Event, Mode, Record, Seq, SessionId, Shares, Status, ToolSpec};
+use crate::agent::{Agent, Journal};
+use crate::config::{Config, Flags, Paths};
+use crate::crew::Crew;
+use crate::protocol::{Activity, Event, Mode, SessionId, Status};
 use crate::provider::Endpoint;
-use crate::step::{Gate, Protector, Scope, Shell, Steps};
+use crate::step::{Gate, Protector, Scope, Shell, Steps, Tool};
+pub use crate::store::crash;
 use crate::store::lock::SessionLock;
 pub use crate::store::sessions::Session as Stored;
 use crate::store::{Store, entries, sessions};
 use crate::tools;
+use crate::util::socket::{self, Door};
 
 /// How long the sandbox waits for a first request to go out, before it is set up for the status line's sake.
 const SANDBOX_DELAY: Duration = Duration::from_millis(20);
-
-const USUAL_CHECK_TIMEOUT: Duration = Duration::from_secs(20 * 60);
-
-/// How many entries are read at a time for a front end that looks back.
-const PAGE: usize = 200;
+const EVENTS_KEPT: usize = 1024;
 
 /// Whether a person is there to answer questions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,203 +58,183 @@ pub enum Attendance {
 #[derive(Clone)]
 pub struct Runtime {
     pub config: Config,
+    /// What its agents are offered.
+    pub tools: fn() -> Result<Vec<Box<dyn Tool>>>,
     store: Store,
 }
 
 impl Runtime {
     pub fn open(config: Config) -> Result<Self> {
-        Ok(Self { store: Store::open(&config.paths)?, config })
+        Ok(Self { store: Store::open(&config.paths)?, tools: tools::built_in, config })
     }
 
     pub fn start(&self, attendance: Attendance) -> Result<Session> {
-        let paths = &self.config.paths;
         // Checked first, so that a kitty with no provider stores nothing.
         Endpoint::resolve(&self.config)?;
-        let id = sessions::new_id();
-        let lock = SessionLock::take(paths, &id)?;
-        let folder = paths.folder.strip_prefix(&paths.workspace).unwrap_or(Path::new(""));
-        self.store.write(|db| sessions::create(db, &id, workspace::register(db, &paths.workspace)?, folder))?;
-        self.host(self.config.clone(), lock, None, attendance)
+        self.host(self.create_session()?, None, attendance)
     }
 
     /// The session goes on in its own folder, with that project's settings, wherever kitty was launched.
     pub fn resume(&self, stored: &Stored, flags: &Flags, attendance: Attendance) -> Result<Session> {
-        let here = &self.config.paths;
-        let lock = SessionLock::take(here, &stored.id)?;
-        let own = [stored.workspace.join(&stored.folder), stored.workspace.clone()];
+        let lead = stored.lead.as_ref().unwrap_or(&stored.id);
+        ensure!(*lead == stored.id, "that is a child agent's session; `kitty resume {lead}` opens its lead's");
+        let (lock, own) = (SessionLock::take(&self.config.paths, &stored.id)?, self.where_it_began(stored, flags)?);
+        Self { config: choices::reapply(own.config, &stored.choices)?, ..own }.host(lock, Some(stored), attendance)
+    }
+
+    /// Joins it if another process has it open, and otherwise resumes it.
+    pub fn attach(&self, stored: &Stored, flags: &Flags) -> Result<Session> {
+        let path = self.config.paths.socket(&stored.id, attach::SOCKET);
+        let Ok(stream) = socket::connect(&path) else { return self.resume(stored, flags, Attendance::Attended) };
+        let runtime = self.where_it_began(stored, flags)?;
+        let status =
+            watch::Sender::new(Status { session: stored.id.clone(), usage: stored.usage, ..Status::default() });
+        let crew = Crew::new(&runtime.config, self.store.clone(), status.clone());
+        let (store, secrets, events) =
+            (self.store.clone(), runtime.config.secrets.clone(), broadcast::Sender::new(EVENTS_KEPT));
+        let journal = Journal { store, session: stored.id.clone(), secrets, events, status, crew };
+        let (opened_at, (commands, outbox)) =
+            (self.store.read(|db| entries::last_seq(db, &stored.id))?, mpsc::channel(64));
+        Ok(Session {
+            supervisor: tokio::spawn(attach::relay(stream, path, journal.clone(), opened_at, outbox)),
+            board: runtime.board(Some(&stored.id))?,
+            clients: watch::channel(0).1,
+            is_attached: true,
+            runtime,
+            opened_at,
+            journal,
+            commands,
+        })
+    }
+
+    fn create_session(&self) -> Result<SessionLock> {
+        let (paths, id) = (&self.config.paths, sessions::new_id());
+        let (lock, folder) =
+            (SessionLock::take(paths, &id)?, paths.folder.strip_prefix(&paths.workspace).unwrap_or(Path::new("")));
+        self.store
+            .write(|db| sessions::create(db, &id, workspace::register(db, &paths.workspace)?, folder))
+            .map(|()| lock)
+    }
+
+    fn where_it_began(&self, stored: &Stored, flags: &Flags) -> Result<Self> {
+        let (here, own) = (&self.config.paths, [stored.workspace.join(&stored.folder), stored.workspace.clone()]);
         let folder = own.iter().find_map(|folder| folder.canonicalize().ok()).with_context(|| {
             format!("{} is gone. If it has moved, resume the session from its new place", stored.workspace.display())
         })?;
-        let config = match folder == here.folder {
-            true => self.config.clone(),
-            false => Config::load(Paths::new(here.home.clone(), folder), flags)?,
+        let config = if folder == here.folder {
+            self.config.clone()
+        } else {
+            Config::load(Paths::new(here.home.clone(), folder), flags)?
         };
-        self.host(choices::reapply(config, &stored.choices)?, lock, Some(stored), attendance)
+        Ok(Self { config, ..self.clone() })
     }
 
-    fn host(
-        &self,
-        config: Config,
-        lock: SessionLock,
-        stored: Option<&Stored>,
-        attendance: Attendance,
-    ) -> Result<Session> {
-        let (id, usage) = (lock.session.clone(), stored.map(|stored| stored.usage).unwrap_or_default());
+    fn host(&self, lock: SessionLock, stored: Option<&Stored>, attendance: Attendance) -> Result<Session> {
+        let (config, id) = (&self.config, &lock.session);
         let is_planning = stored.is_some_and(|stored| stored.choices.is_planning) && config.mode() == Mode::ReadOnly;
-        let (commands, mailbox) = mpsc::channel(64);
-        let (person, asks) = mpsc::channel(16);
-        let runtime = Self { config: config.clone(), store: self.store.clone() };
-        let scope = runtime.scope(&id, Some(&id))?;
-        scope.status.send_modify(|status| status.usage = usage);
-        let (secrets, events, status) = (config.secrets.clone(), scope.events.clone(), scope.status.clone());
-        let journal = Journal { store: self.store.clone(), session: id, secrets, events, status };
-        let person = (attendance == Attendance::Attended).then_some(person);
-
-        let opened_at = self.store.read(|db| entries::last_seq(db, &journal.session))?;
-        let agent = Agent::new(
-            config,
-            journal.clone(),
-            Steps { scope: scope.clone(), tools: tools::built_in()?, person },
-            mailbox,
-            asks,
-            is_planning,
-        )?;
-        let board = scope.board.clone();
-        let supervisor = tokio::spawn(supervise(agent, journal.clone(), scope, lock));
-        Ok(Session { runtime, journal, commands, supervisor, opened_at, board })
+        let ((commands, mailbox), (person, asks), (count, clients)) =
+            (mpsc::channel(64), mpsc::channel(64), watch::channel(0));
+        let scope = self.scope(id, Some(id), stored.is_some())?;
+        let steps = Steps {
+            scope: scope.clone(),
+            tools: (self.tools)()?.into(),
+            person: (attendance == Attendance::Attended).then_some(person),
+        };
+        let (journal, opened_at) = (Journal::of(&scope), self.store.read(|db| entries::last_seq(db, id))?);
+        let agent = Agent::of_lead(config.clone(), journal.clone(), steps.clone(), (mailbox, asks), is_planning)?;
+        if let Some(stored) = stored {
+            let roster = scope.crew.take_up()?;
+            roster.jobs.iter().filter(|job| job.state.is_live()).for_each(|job| scope.follow_job(job.id));
+            journal.update(|status| (status.usage, status.roster) = (stored.usage, roster.into()));
+            scope.crew.begin_request();
+        }
+        // Without it the session works all the same, and only cannot be attached to.
+        let door = Door::open(&config.paths.socket(id, attach::SOCKET)).ok();
+        let server = door.map(|door| tokio::spawn(attach::serve(door, Handle::new(&commands, &journal), count)));
+        let supervisor = tokio::spawn(supervise(agent, steps, server, lock));
+        Ok(Session {
+            runtime: self.clone(),
+            board: scope.board.clone(),
+            is_attached: false,
+            journal,
+            commands,
+            clients,
+            supervisor,
+            opened_at,
+        })
     }
 
     /// Where calls take place, in the folder of `id`. It has the grants and the plan of `session`.
-    fn scope(&self, id: &SessionId, session: Option<&SessionId>) -> Result<Arc<Scope>> {
-        let (config, (events, _)) = (&self.config, broadcast::channel(1024));
-        let board = self.board(session)?;
-        let gate = Gate::new(config, self.store.clone(), session.cloned(), &config.paths.session(id))?;
+    fn scope(&self, id: &SessionId, session: Option<&SessionId>, is_resumed: bool) -> Result<Arc<Scope>> {
+        let (config, events) = (&self.config, broadcast::Sender::new(EVENTS_KEPT));
+        let (board, gate) =
+            (self.board(session)?, Gate::new(config, self.store.clone(), session.cloned(), &config.paths.session(id))?);
+        let status = watch::Sender::new(Status { session: id.clone(), mode: config.mode(), ..Status::default() });
         Ok(Arc::new(Scope {
             protector: Protector::new(self.checkpoints(board.workspace, &gate.policy.places), events.clone()),
             session: id.clone(),
+            member: None,
+            config: config.clone().into(),
+            store: self.store.clone(),
             paths: config.paths.clone(),
             secrets: config.secrets.clone(),
-            gate,
-            shell: Shell::new(config),
-            board,
-            check_timeout: config.value(Key::CheckTimeout).map_or(USUAL_CHECK_TIMEOUT, Duration::from_secs),
+            gate: gate.into(),
+            shell: Shell::new(config, id, is_resumed).into(),
+            crew: Crew::new(config, self.store.clone(), status.clone()),
             hooks: config.hooks.clone(),
+            board,
             events,
-            status: watch::Sender::new(Status { session: id.clone(), mode: config.mode(), ..Status::default() }),
+            status,
         }))
     }
 }
 
-/// A panic ends the agent alone. Its commands are stopped and its session is released either way.
-async fn supervise(agent: Agent, journal: Journal, scope: Arc<Scope>, lock: SessionLock) {
-    let set_up_sandbox = async {
-        // While the model thinks, so that neither the first request nor the first command waits for it.
-        let mut status = journal.status.subscribe();
-        tokio::time::timeout(
-            SANDBOX_DELAY,
-            status.wait_for(|status| status.activity != Activity::Idle && status.context_window > 0),
-        )
-        .await
-        .ok();
-        tokio::time::sleep(Duration::from_millis(1)).await;
-        if scope.mode() != Mode::ReadOnly {
-            // Not awaited, so that a session that ends first need not wait for a large picture.
-            let scope = scope.clone();
-            tokio::spawn(async move { scope.protector.catch_up().await });
-        }
-        scope.protection().await.ok();
-    };
-    if tokio::join!(tokio::spawn(agent.run()), set_up_sandbox).0.is_err() {
+/// Runs the lead and its crew, then releases the session: with everything stopped, or set down for the daemon.
+async fn supervise(
+    agent: Agent,
+    steps: Steps,
+    server: Option<tokio::task::JoinHandle<std::io::Result<()>>>,
+    lock: SessionLock,
+) {
+    let (scope, journal) = (steps.scope.clone(), Journal::of(&steps.scope));
+    let closing = scope.crew.leaving.child_token();
+    let crew = tokio::spawn(crew::Host::new(steps, journal.clone()).supervise(closing.clone()));
+    if tokio::join!(tokio::spawn(agent.run()), set_up_sandbox(&scope)).0.is_err() {
         let message = format!("{} The session is saved: `kitty resume {}`", crash::last_report(), journal.session);
         journal.publish(Event::Fault { message });
         journal.update(|status| status.activity = Activity::Idle);
     }
-    scope.shell.close(&scope.gate.policy.places).await;
+    let is_leaving = scope.crew.leaving.is_cancelled();
+    if !is_leaving && scope.crew.is_at_work().unwrap_or(true) {
+        scope.crew.stop_all().ok();
+    }
+    closing.cancel();
+    crew.await.ok();
+    scope.shell.close(&scope.gate.policy.places, is_leaving).await;
+    for job in scope.crew.jobs().unwrap_or_default().iter().filter(|job| job.end.is_none() && !is_leaving) {
+        scope.end_job(job.number).ok();
+    }
     scope.protector.record_company().await.ok();
+    if let Some(server) = server {
+        // Its socket must be gone before the next owner opens one.
+        server.abort();
+        server.await.ok();
+    }
     if journal.store.write(|db| sessions::delete_if_unused(db, &journal.session)).unwrap_or_default() {
         lock.remove_files().ok();
     }
 }
 
-/// A live session that this process owns.
-pub struct Session {
-    /// With the settings of the session's own project.
-    pub runtime: Runtime,
-    /// The last entry from before this process opened it.
-    pub opened_at: Seq,
-    pub board: Board,
-    journal: Journal,
-    commands: mpsc::Sender<Command>,
-    supervisor: JoinHandle<()>,
-}
-
-impl Session {
-    pub fn id(&self) -> &SessionId {
-        &self.journal.session
+/// While the model thinks, so that neither the first request nor the first command waits for it.
+async fn set_up_sandbox(scope: &Arc<Scope>) {
+    let mut status = scope.status.subscribe();
+    let has_asked = status.wait_for(|status| status.activity != Activity::Idle && status.context_window > 0);
+    tokio::time::timeout(SANDBOX_DELAY, has_asked).await.ok();
+    tokio::time::sleep(Duration::from_millis(1)).await;
+    if scope.mode() != Mode::ReadOnly {
+        // Not awaited, so that a session that ends first need not wait for a large picture.
+        let scope = scope.clone();
+        tokio::spawn(async move { scope.protector.catch_up().await });
     }
-
-    pub async fn send(&self, command: Command) -> Result<()> {
-        self.handle().send(command).await
-    }
-
-    pub fn handle(&self) -> Handle {
-        Handle { id: self.id().clone(), commands: self.commands.downgrade(), journal: self.journal.clone() }
-    }
-
-    /// Every entry after `after`, stored or yet to come, and the live events from now on.
-    pub fn subscribe(&self, after: Seq) -> Subscription {
-        Subscription::new(&self.journal, after)
-    }
-
-    /// What the model is offered.
-    pub fn tools(&self) -> Result<Vec<ToolSpec>> {
-        let (all, status) = (tools::built_in()?, self.journal.status.borrow());
-        Ok(all.iter().filter(|tool| tool.is_offered(&status)).map(|tool| tool.spec().clone()).collect())
-    }
-
-    /// Interrupts any turn, and returns once that is recorded and no command is left running.
-    pub async fn close(self) {
-        drop(self.commands);
-        self.supervisor.await.ok();
-    }
-}
-
-/// A way to reach a live session that does not keep it open.
-#[derive(Clone)]
-pub struct Handle {
-    pub id: SessionId,
-    commands: mpsc::WeakSender<Command>,
-    journal: Journal,
-}
-
-impl Handle {
-    pub async fn send(&self, command: Command) -> Result<()> {
-        self.commands.upgrade().ok_or_else(|| self.stopped())?.send(command).await.map_err(|_| self.stopped())
-    }
-
-    /// For a thread of its own. It waits only if the agent is far behind with its commands.
-    pub fn blocking_send(&self, command: Command) -> Result<()> {
-        self.commands.upgrade().ok_or_else(|| self.stopped())?.blocking_send(command).map_err(|_| self.stopped())
-    }
-
-    fn stopped(&self) -> anyhow::Error {
-        anyhow!("the agent has stopped; quit, then run `kitty resume {}`", self.id)
-    }
-
-    /// A page of the log that ends just before `before`, oldest first. It is empty at the log's start.
-    pub fn earlier(&self, before: Seq) -> Result<Vec<Record>> {
-        self.journal.store.read(|db| entries::page_before(db, &self.id, before, PAGE))
-    }
-
-    pub fn shares(&self) -> Result<Shares> {
-        size::shares(&self.journal)
-    }
-
-    pub fn has_board(&self) -> bool {
-        self.journal.status.borrow().has_board
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.journal.status.borrow().activity == Activity::Idle
-    }
+    scope.protection().await.ok();
 }

@@ -5,18 +5,28 @@ use std::io;
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+const ASKING: [SignalKind; 3] = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];
+
 pub struct StopSignals(Vec<Signal>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Asked,
+    /// The terminal has gone.
+    HangUp,
+}
 
 impl StopSignals {
     pub fn listen() -> io::Result<Self> {
-        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];
+        let mut kinds = ASKING.to_vec();
         // Under `nohup`, a closed terminal is no reason to stop.
         kinds.extend((!is_ignored(libc::SIGHUP)).then(SignalKind::hangup));
         kinds.into_iter().map(signal).collect::<io::Result<_>>().map(Self)
     }
 
-    pub async fn next(&mut self) {
-        select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    pub async fn next(&mut self) -> Stop {
+        let (_, which, _) = select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+        if which < ASKING.len() { Stop::Asked } else { Stop::HangUp }
     }
 }
 

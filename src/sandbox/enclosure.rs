@@ -2,12 +2,12 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::process::{Child, Command, Stdio};
 
 #[cfg(target_os = "linux")]
 use super::linux;
-use super::proxy::Gate;
+use super::proxy::{Gate, Published};
 use super::{Backend, Profile, seatbelt};
 use crate::config::is_credential_name;
 
@@ -15,7 +15,7 @@ const PROXY_VARIABLES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "h
 const LOOPBACK_NAMES: &str = "localhost,127.0.0.1,::1,0.0.0.0";
 
 pub struct Enclosure {
-    backend: Backend,
+    pub backend: Backend,
     #[cfg(target_os = "linux")]
     cells: linux::Cells,
     gate: Gate,
@@ -92,6 +92,15 @@ impl Enclosure {
         return Ok(!self.cells.prepare(&profile.walls, &_ports)?);
         #[cfg(not(target_os = "linux"))]
         Ok(true)
+    }
+
+    /// Opens a way from the host's loopback to a server in the sandbox. `None` if they share a network anyway.
+    pub fn publish(&self, server: SocketAddr) -> io::Result<Option<Published>> {
+        #[cfg(target_os = "linux")]
+        if let Some(enter_network) = self.cells.network() {
+            return Published::open(server, enter_network).map(Some);
+        }
+        Ok(None)
     }
 
     /// The hosts that the proxy has turned away since this was last called.

@@ -19,6 +19,7 @@ pub use enclosure::Enclosure;
 pub use guard::Guard;
 pub use hints::{Evidence, what_was_lacking};
 pub use planner::{AgentNeeds, Planner};
+pub use proxy::Published;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{Protection, any_path};
@@ -62,6 +63,13 @@ pub struct Profile {
     pub ports: Vec<u16>,
     /// Those that look like credentials, and are passed on all the same.
     pub variables: Vec<String>,
+}
+
+impl Profile {
+    pub fn widen_network(&mut self, other: &Self) {
+        self.hosts.extend(Vec::from_iter(other.hosts.iter().filter(|host| !self.hosts.contains(host)).cloned()));
+        self.ports.extend(Vec::from_iter(other.ports.iter().filter(|port| !self.ports.contains(port))));
+    }
 }
 
 /// The part of a profile that is set up once, and reused by every command that has the same.

@@ -1,4 +1,5 @@
 //! The only ways out of a sandbox's network: an HTTP proxy for granted hosts, and forwarders for granted ports.
+//! The only way in is a port that is published.
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
@@ -105,6 +106,48 @@ impl Gate {
             passes.refused.push(wanted);
         }
         is_granted
+    }
+}
+
+/// A port of the host's loopback that leads to a server in the sandbox, until this is dropped.
+pub struct Published {
+    pub port: u16,
+    listener: TcpListener,
+}
+
+impl Published {
+    /// With the server's own number, if the host has that free.
+    pub(super) fn open(
+        server: SocketAddr,
+        enter_network: impl FnOnce() -> io::Result<()> + Send + 'static,
+    ) -> io::Result<Self> {
+        let listener =
+            TcpListener::bind([server.port(), 0].map(|port| SocketAddr::from(([127, 0, 0, 1], port))).as_slice())?;
+        let published = Self { port: listener.local_addr()?.port(), listener: listener.try_clone()? };
+        thread::Builder::new().spawn(move || {
+            enter_network()?;
+            let is_open = |client: &io::Result<TcpStream>| {
+                !client.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
+            };
+            for client in listener.incoming().take_while(is_open) {
+                if client
+                    .and_then(|client| {
+                        thread::Builder::new().spawn(move || relay(&client, &TcpStream::connect(server)?))
+                    })
+                    .is_err()
+                {
+                    thread::sleep(Duration::from_millis(50));
+                }
+            }
+            io::Result::Ok(())
+        })?;
+        Ok(published)
+    }
+}
+
+impl Drop for Published {
+    fn drop(&mut self) {
+        rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both).ok();
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Gate {
     store: Store,
     secrets: Arc<Secrets>,
     project: PathBuf,
+    /// Whose record its decisions go in.
+    origin: PathBuf,
     session: Option<SessionId>,
     /// From `--allow`.
     for_this_run: Vec<Grant>,
@@ -45,6 +47,7 @@ impl Gate {
             store,
             secrets: config.secrets.clone(),
             project: Layout::project(&config.paths.workspace),
+            origin: config.paths.origin.clone(),
             session,
             for_this_run: config
                 .allowed
@@ -52,6 +55,15 @@ impl Gate {
                 .map(|grant| policy::located(grant.clone(), &config.paths.folder))
                 .collect(),
         })
+    }
+
+    /// For a worktree. What is secret here is secret from there too.
+    pub fn beside(&self, config: &Config) -> Result<Self> {
+        let own = self.policy.places.temporary.parent().unwrap_or(&self.policy.places.temporary);
+        let mut gate = Self::new(config, self.store.clone(), self.session.clone(), own)?;
+        let secret = &mut gate.policy.places.secret;
+        secret.extend(Vec::from_iter(self.policy.places.secret.iter().filter(|path| !secret.contains(path)).cloned()));
+        Ok(Self { for_this_run: self.for_this_run.clone(), ..gate })
     }
 
     /// Read afresh each time, so that another process's grant or revocation counts at once.
@@ -73,6 +85,7 @@ impl Gate {
         let subject = match effect {
             Effect::Read(path) | Effect::Write(path) => path.display().to_string(),
             Effect::Command(command) => command.line.clone(),
+            Effect::Managed(words) => words.clone(),
             Effect::Internal => String::new(),
         };
         let words = match outcome {
@@ -103,7 +116,7 @@ impl Gate {
             if let Some(session) = lasting {
                 decision.grants().iter().try_for_each(|grant| access::grant(db, &self.project, session, grant))?;
             }
-            access::record(db, &self.policy.places.workspace, &decided)
+            access::record(db, &self.origin, &decided)
         })
     }
 
@@ -112,6 +125,6 @@ impl Gate {
     }
 
     pub fn decisions(&self, session: Option<&SessionId>, limit: Option<u32>) -> Result<Vec<Decided>> {
-        self.store.read(|db| access::decisions(db, &self.policy.places.workspace, session, limit))
+        self.store.read(|db| access::decisions(db, &self.origin, session, limit))
     }
 }

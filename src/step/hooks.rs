@@ -1,6 +1,7 @@
 //! Running the person's hooks, by Claude Code's contract: JSON in, and an exit status or JSON out.
 
 use anyhow::Result;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -8,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::Scope;
 use super::shell::Ran;
 use crate::config::{Hook, HookEvent};
-use crate::job::{End, Finished, Spec};
+use crate::job::{End, Fate, Finished, Spec};
 use crate::policy::{Placement, Verdict};
 use crate::protocol::{Mode, ToolResult};
 use crate::util::text;
@@ -47,7 +48,7 @@ impl Said {
         let why = match end {
             End::Exited(0) => return self.read_output(hook.event, output),
             End::Exited(BLOCKS) => return self.judge(Verdict::Deny, errors),
-            End::Stopped => return,
+            End::Stopped | End::Kept => return,
             End::Exited(code) => format!("exit status {code}: {}", text::headline(errors, 300)),
             End::Signalled(signal) => format!("signal {signal}"),
             End::TimedOut => "it timed out".into(),
@@ -122,20 +123,20 @@ impl Scope {
             let spec = Spec {
                 command: hook.command.clone(),
                 cwd: self.paths.folder.clone(),
-                timeout_millis: hook.timeout_millis,
+                timeout_millis: Some(hook.timeout_millis),
                 inline_bytes: 1 << 20,
-                log: self.paths.session(&self.session).join("hook.log"),
-                profile: None,
+                log: self.paths.session(&self.crew.lead).join("hook.log"),
                 variables: ["CLAUDE_PROJECT_DIR", "KITTY_PROJECT_DIR"]
                     .map(|name| (name.into(), workspace.to_string()))
                     .into(),
                 input: Some(format!("{input}\n")),
+                ..Spec::default()
             };
             let mut permit = standing.clone();
             if !hook.sandboxed {
                 permit.placement = Placement::Unconfined;
             }
-            self.shell.run(spec, (places, &permit), cancel, |_| {}).await
+            self.shell.run(spec, (places, &permit), cancel.cancelled().map(|()| Fate::Stop), |_| {}).await
         };
         for (hook, ran) in hooks.iter().zip(join_all(hooks.iter().map(|hook| run(hook))).await) {
             let Ran { mut finished, notes, .. } = ran?;

@@ -1,67 +1,36 @@
 //! The one path that every tool call takes: parse, policy, hooks, approval, checkpoint, run, hooks,
 //! checkpoint, then bound and redact.
 
+mod background;
 mod gate;
 mod hooks;
 mod protect;
+mod scope;
 mod shell;
 mod tool;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 pub use gate::{Gate, Outcome};
 pub use hooks::Said;
 pub use protect::Protector;
+pub use scope::Scope;
 use serde_json::{Map, Value, json};
 pub use shell::{Sandbox, Shell, outside_variables, reverse_tampering};
-use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 pub use tool::{Action, Call, Caller, Limits, Site, Tool, ToolError};
 
-use crate::board::Board;
 use crate::checkpoint::{Authorship, OpenStep};
-use crate::config::{Hook, HookEvent, Paths, Secrets};
+use crate::config::HookEvent;
 use crate::policy::{CommandLine, Decision, Effect, Finding, Permit, Placement, Verdict};
 use crate::protocol::{
-    Answer, CallStatus, Event, Grant, Mode, Protection, Question, QuestionKind, SessionId, Status, ToolCall,
-    ToolResult, ToolSpec,
+    Answer, CallStatus, Event, Grant, Mode, Protection, Question, QuestionKind, ToolCall, ToolResult, ToolSpec,
 };
 use crate::util::text;
-
-/// Where one agent's calls take place.
-pub struct Scope {
-    pub session: SessionId,
-    pub paths: Paths,
-    pub secrets: Arc<Secrets>,
-    pub gate: Gate,
-    pub shell: Shell,
-    pub protector: Protector,
-    pub board: Board,
-    pub check_timeout: Duration,
-    pub hooks: Vec<Hook>,
-    pub events: broadcast::Sender<Event>,
-    /// The mode is read from here at each call, since the person can change it in mid-turn.
-    pub status: watch::Sender<Status>,
-}
-
-impl Scope {
-    pub fn mode(&self) -> Mode {
-        self.status.borrow().mode
-    }
-
-    pub fn has_board(&self) -> bool {
-        self.status.borrow().has_board
-    }
-
-    pub async fn protection(&self) -> Result<Protection> {
-        let protection = self.shell.protection(&self.gate.policy.places).await?;
-        self.status.send_if_modified(|status| status.protection.replace(protection).is_none());
-        Ok(protection)
-    }
-}
 
 /// A question for the person. Dropping it unanswered cancels the call.
 pub struct Ask {
@@ -82,9 +51,10 @@ pub struct Done {
     context: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct Steps {
     pub scope: Arc<Scope>,
-    pub tools: Vec<Box<dyn Tool>>,
+    pub tools: Arc<[Box<dyn Tool>]>,
     /// `None` when there is nobody to ask.
     pub person: Option<mpsc::Sender<Ask>>,
 }
@@ -104,11 +74,16 @@ impl Steps {
     }
 
     fn offered(&self) -> impl Iterator<Item = &dyn Tool> {
-        self.tools.iter().map(Box::as_ref).filter(|tool| tool.is_offered(&self.scope.status.borrow()))
+        self.tools.iter().map(Box::as_ref).filter(|tool| self.scope.offers(&tool.spec().name))
     }
 
     pub fn only_reads(&self, call: &ToolCall) -> bool {
         self.tool(&call.name).is_ok_and(Tool::only_reads)
+    }
+
+    /// Agents that are started together work at once. What they write, they checkpoint themselves.
+    pub fn runs_beside_others(&self, call: &ToolCall) -> bool {
+        self.only_reads(call) || call.name == "agent"
     }
 
     /// Never fails: whatever goes wrong is a result that the model can act on.
@@ -132,7 +107,9 @@ impl Steps {
         if limits.cancel.is_cancelled() {
             return Err(ToolError::cancelled());
         }
-        let tool = self.tool(&request.name)?;
+        // A check or a set-up command is kitty's own call, whatever the agent's role lets it call.
+        let own = self.tools.iter().find(|tool| limits.is_errand && tool.spec().name == request.name);
+        let tool = own.map_or_else(|| self.tool(&request.name), |tool| Ok(tool.as_ref()))?;
         let mut judged = self.judge(tool, parse_arguments(&request.arguments)?, limits.caller).await?;
         let fields = |input: &Value| json!({ "tool_name": name, "tool_input": input, "tool_use_id": request.id });
         if judged.decision.verdict != Verdict::Deny {
@@ -371,7 +348,7 @@ fn heeding(mut decision: Decision, said: &Said) -> Decision {
 fn file_of(effect: &Effect) -> Option<&Path> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => Some(path),
-        Effect::Command(_) | Effect::Internal => None,
+        Effect::Command(_) | Effect::Managed(_) | Effect::Internal => None,
     }
 }
 
@@ -398,7 +375,7 @@ fn parse_arguments(arguments: &str) -> Result<Value, ToolError> {
 fn paths_of(effect: Effect) -> Vec<PathBuf> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => vec![path],
-        Effect::Internal => Vec::new(),
+        Effect::Managed(_) | Effect::Internal => Vec::new(),
         Effect::Command(CommandLine { line, cwd, .. }) => {
             let words =
                 line.split(|c: char| c.is_whitespace() || "\"';&|<>()".contains(c)).filter(|word| !word.is_empty());

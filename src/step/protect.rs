@@ -10,12 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::checkpoint::{Authorship, Checkpoints, Contents, OpenStep, Turn, path_of};
 use crate::protocol::{ChangeId, Event, SessionId};
+use crate::store::workspaces::WorkspaceId;
 
 const TURN_CHECK: Duration = Duration::from_millis(10);
 const SILENT_CHECKS: u64 = 50;
 const GAPS_NAMED: usize = 5;
 
 /// Checkpoints for use from an actor. The work is on another thread, since a step can change any number of files.
+#[derive(Clone)]
 pub struct Protector {
     checkpoints: Arc<Mutex<Checkpoints>>,
     events: broadcast::Sender<Event>,
@@ -24,6 +26,15 @@ pub struct Protector {
 impl Protector {
     pub fn new(checkpoints: Checkpoints, events: broadcast::Sender<Event>) -> Self {
         Self { checkpoints: Arc::new(Mutex::new(checkpoints.watched())), events }
+    }
+
+    /// For a worktree. Watching it pays only if there will be many steps.
+    pub async fn beside(&self, root: PathBuf, workspace: WorkspaceId, is_watched: bool) -> Result<Self> {
+        let other = self.with(move |checkpoints| Ok(checkpoints.beside(root, workspace))).await?;
+        Ok(Self {
+            checkpoints: Arc::new(Mutex::new(if is_watched { other.watched() } else { other })),
+            events: self.events.clone(),
+        })
     }
 
     /// Brings the picture up to date, unless someone else is at work here.
@@ -81,16 +92,17 @@ impl Protector {
         Ok(lost.await?.flatten().map(|name| path_of(&name).to_owned()))
     }
 
-    async fn in_turn<T: Send + 'static>(
+    /// `None` if it was cancelled while it waited.
+    pub async fn in_turn<T: Send + 'static>(
         &self,
         cancel: &CancellationToken,
-        work: impl Fn(&mut Checkpoints, Turn) -> Result<T> + Clone + Send + 'static,
+        work: impl Fn(&mut Checkpoints, Turn) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Option<T>> {
-        let mut checks = 0;
+        let (mut checks, work) = (0, Arc::new(work));
         loop {
             checks += 1;
             if checks == SILENT_CHECKS {
-                let reason = "Waiting for another kitty to finish its step in this workspace.".into();
+                let reason = "Waiting for another agent to finish its step in this workspace.".into();
                 self.events.send(Event::Waiting { reason }).ok();
             }
             let work = work.clone();
@@ -103,7 +115,7 @@ impl Protector {
         }
     }
 
-    async fn with<T: Send + 'static>(
+    pub async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Checkpoints) -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -7,12 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use tokio::sync::OnceCell;
-use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, Key};
-use crate::job::{Confinement, End, Finished, Jobs, Spec, own_executable};
+use crate::config::{Config, Key, Paths};
+use crate::job::{Confinement, End, Fate, Finished, Jobs, Kept, Spec, own_executable};
 use crate::policy::{Permit, Placement, Places};
-use crate::protocol::{Grant, Protection};
+use crate::protocol::{Grant, JobNumber, Protection, SessionId};
 use crate::sandbox::{self, Backend, Evidence, Guard, Planner};
 use crate::util::fs;
 
@@ -20,6 +19,8 @@ pub struct Shell {
     /// Each has a keeper of its own, since one that has entered a user namespace can never leave it.
     confined: Jobs,
     free: Jobs,
+    /// Outside the sandbox, and inside it.
+    doors: [PathBuf; 2],
     candidates: &'static [Backend],
     sandbox: OnceCell<Sandbox>,
     had_company: AtomicBool,
@@ -40,17 +41,25 @@ pub struct Ran {
 }
 
 impl Shell {
-    pub fn new(config: &Config) -> Self {
+    /// For a resumed session, it takes up any keepers that still hold its jobs.
+    pub fn new(config: &Config, session: &SessionId, is_resumed: bool) -> Self {
         let candidates = Backend::candidates(config.value::<String>(Key::Sandbox).as_deref());
-        let jobs = || Jobs::new(config.secrets.clone());
+        let doors = doors(&config.paths, session);
+        let [free, confined] = doors.clone().map(|door| Jobs::new(config.secrets.clone(), is_resumed.then_some(door)));
         Self {
-            confined: jobs(),
-            free: jobs(),
+            confined,
+            free,
+            doors,
             candidates,
             sandbox: OnceCell::new(),
             had_company: AtomicBool::default(),
             has_strays: Default::default(),
         }
+    }
+
+    /// For a session that nobody has open. They stop its jobs, and go.
+    pub fn dismiss_keepers(paths: &Paths, session: &SessionId) {
+        doors(paths, session).iter().for_each(|door| crate::job::dismiss(door));
     }
 
     /// Sets the sandbox up, the first time.
@@ -71,7 +80,7 @@ impl Shell {
         &self,
         mut spec: Spec,
         (places, permit): (&Places, &Permit),
-        cancel: &CancellationToken,
+        fate: impl Future<Output = Fate>,
         show: impl FnMut(&str),
     ) -> Result<Ran> {
         let Sandbox { planner, confinement } = self.sandbox(places).await?;
@@ -81,31 +90,59 @@ impl Shell {
                 if placement == Placement::Outside {
                     spec.variables.extend(outside_variables(planner, places)?);
                 }
-                let finished = self.free.run(spec, cancel, show).await;
-                self.note_company(&finished, false);
+                let finished = self.run_by(false, spec, fate, show).await;
                 return Ok(Ran { finished, notes: Vec::new(), lacked: Vec::new() });
             }
         };
         let (profile, guard) = (planner.profile(places, permit), planner.guard(places, permit, backend));
         let (command, cwd) = (spec.command.clone(), spec.cwd.clone());
-        let finished = self.confined.run(Spec { profile: Some(profile.clone()), ..spec }, cancel, show).await;
-        self.note_company(&finished, true);
+        let finished = self.run_by(true, Spec { profile: Some(profile.clone()), ..spec }, fate, show).await;
         let Finished { output, refused_hosts, end, .. } = &finished;
-        let evidence = Evidence { command: &command, cwd: &cwd, output, failed: *end != End::Exited(0), refused_hosts };
+        let evidence = Evidence {
+            command: &command,
+            cwd: &cwd,
+            output,
+            failed: !matches!(end, End::Exited(0) | End::Kept),
+            refused_hosts,
+        };
         let sandbox = (Backend::protection(Some(backend)), planner.registries());
         let (hint, lacked) = sandbox::what_was_lacking(&evidence, places, permit, &profile, sandbox).unzip();
         let notes = reverse_tampering(guard, places).into_iter().chain(hint).collect();
         Ok(Ran { finished, notes, lacked: lacked.unwrap_or_default() })
     }
 
-    fn note_company(&self, finished: &Finished, was_confined: bool) {
+    async fn run_by(
+        &self,
+        is_confined: bool,
+        mut spec: Spec,
+        fate: impl Future<Output = Fate>,
+        show: impl FnMut(&str),
+    ) -> Finished {
+        let with_door = |kept| Kept { door: self.doors[usize::from(is_confined)].clone(), ..kept };
+        spec.kept = spec.kept.map(with_door);
+        let fate = async { if let Fate::Keep(kept) = fate.await { Fate::Keep(with_door(kept)) } else { Fate::Stop } };
+        let finished = if is_confined { &self.confined } else { &self.free }.run(spec, fate, show).await;
         self.had_company.fetch_or(finished.had_company, Ordering::Relaxed);
-        self.has_strays[usize::from(was_confined)].store(finished.leaves_company, Ordering::Relaxed);
+        self.has_strays[usize::from(is_confined)].store(finished.leaves_company, Ordering::Relaxed);
+        finished
+    }
+
+    /// `None` if that job is not running.
+    pub async fn keeper_of(&self, job: JobNumber) -> Option<&Jobs> {
+        for keeper in [&self.confined, &self.free] {
+            let holdings = keeper.holdings.clone().wait_for(Option::is_some).await.ok()?.clone();
+            if holdings.iter().flatten().any(|held| held.number == job) {
+                return Some(keeper);
+            }
+        }
+        None
     }
 
     /// As of the last command.
     pub fn has_strays(&self) -> bool {
+        let has_jobs = |keeper: &&Jobs| keeper.holdings.borrow().iter().flatten().next().is_some();
         self.has_strays.iter().any(|has| has.load(Ordering::Relaxed))
+            || [&self.confined, &self.free].iter().any(has_jobs)
     }
 
     /// Whether any command since this was last asked ran beside something that an earlier one left running.
@@ -118,11 +155,17 @@ impl Shell {
         self.has_strays.iter().for_each(|has| has.store(false, Ordering::Relaxed));
     }
 
-    /// Returns once no process that a command started is left.
-    pub async fn close(&self, places: &Places) {
-        tokio::join!(self.confined.close(), self.free.close());
-        std::fs::remove_dir_all(&places.temporary).ok();
+    /// Returns once no process that a command started is left, but for any background jobs that are to go on.
+    pub async fn close(&self, places: &Places, leaves_jobs: bool) {
+        tokio::join!(self.confined.close(leaves_jobs), self.free.close(leaves_jobs));
+        if !leaves_jobs {
+            std::fs::remove_dir_all(&places.temporary).ok();
+        }
     }
+}
+
+fn doors(paths: &Paths, session: &SessionId) -> [PathBuf; 2] {
+    ["free", "confined"].map(|kind| paths.socket(session, kind))
 }
 
 /// A sentence about what was put back, if anything had to be.

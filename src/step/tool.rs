@@ -10,15 +10,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Ask, Scope, Steps};
 use crate::policy::{Effect, Permit, Places};
-use crate::protocol::{Answer, CallId, CallStatus, Grant, Question, Status, ToolResult, ToolSpec};
+use crate::protocol::{Answer, CallId, CallStatus, Grant, Question, ToolResult, ToolSpec};
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
 
     /// Such calls run side by side, and cannot have changed anything if a crash cuts them short.
     fn only_reads(&self) -> bool;
-
-    fn is_offered(&self, status: &Status) -> bool;
 
     /// Checks the arguments. Nothing is done yet.
     fn parse(&self, arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError>;
@@ -58,8 +56,23 @@ impl Call<'_> {
     pub async fn ask(&self, question: Question) -> Result<Option<Answer>, ToolError> {
         let Some(person) = &self.steps.person else { return Ok(None) };
         let (answer, answered) = oneshot::channel();
-        person.send(Ask { question, answer }).await.ok();
-        let answer = self.limits.cancel.run_until_cancelled(answered).await.and_then(Result::ok);
+        let (crew, member) = (&self.scope.crew, self.scope.member.as_ref());
+        let park = |is_parked| {
+            member.map_or(Ok(()), |member| crew.change(&member.id, |member| member.is_parked = is_parked).map(drop))
+        };
+        let asked = async {
+            person
+                .send(Ask {
+                    question: Question { asker: member.map(|member| member.name.clone()), ..question },
+                    answer,
+                })
+                .await
+                .ok()?;
+            answered.await.ok()
+        };
+        park(true)?;
+        let answer = self.limits.cancel.run_until_cancelled(asked).await.flatten();
+        park(false)?;
         answer.map(Some).ok_or_else(ToolError::cancelled)
     }
 }
@@ -83,6 +96,8 @@ pub struct Limits<'a> {
     pub seen: &'a HashMap<PathBuf, u64>,
     pub cancel: &'a CancellationToken,
     pub caller: Caller,
+    /// It is kitty's own call, such as a check, whose end must be waited for.
+    pub is_errand: bool,
 }
 
 /// A failure that the model can mend. The message says how, and the turn goes on.
@@ -97,6 +112,11 @@ pub struct ToolError {
 impl ToolError {
     pub fn new(message: impl Into<String>) -> Self {
         Self { status: CallStatus::Failed, message: message.into(), lacked: Vec::new() }
+    }
+
+    /// For an error whose words are fit for the model as they are.
+    pub fn failed(error: anyhow::Error) -> Self {
+        Self::new(format!("{error:#}"))
     }
 
     pub fn refused(message: impl Into<String>) -> Self {

@@ -15,6 +15,7 @@ const IN_SESSION: &str = "FROM entries WHERE session = (SELECT number FROM sessi
 #[derive(Clone, Copy)]
 pub enum Kind {
     Setup,
+    /// Or a message, which can start a turn too.
     Prompt,
     Reply,
     Compaction,
@@ -26,7 +27,7 @@ impl Kind {
     fn of(entry: &Entry) -> Self {
         match entry {
             Entry::Setup(_) => Self::Setup,
-            Entry::Prompt { .. } => Self::Prompt,
+            Entry::Prompt { .. } | Entry::Message { .. } => Self::Prompt,
             Entry::Reply(_) => Self::Reply,
             Entry::Compaction(_) => Self::Compaction,
             Entry::TurnEnded(_) => Self::TurnEnded,

@@ -38,8 +38,8 @@ impl SessionLock {
             }
         }
         bail!(
-            "session {session} is in use by another kitty (process {}). Close that one, or work on a copy: \
-             `kitty sessions fork {session}`",
+            "session {session} is in use by another kitty (process {}). Join it with `kitty attach {session}`, or work on \
+             a copy: `kitty sessions fork {session}`",
             std::fs::read_to_string(&path).unwrap_or_default()
         )
     }

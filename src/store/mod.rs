@@ -2,12 +2,13 @@
 //! several of them can share a transaction.
 
 pub mod access;
+pub mod crash;
 pub mod drafts;
 pub mod entries;
+pub mod inbox;
 pub mod lock;
 pub mod queue;
 pub mod sessions;
-pub mod tidings;
 pub mod workspaces;
 
 use std::ffi::OsStr;
@@ -20,8 +21,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 pub use rusqlite::Connection;
-use rusqlite::{ErrorCode, Row, TransactionBehavior};
+use rusqlite::{ErrorCode, Params, Row, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
+use serde::de::DeserializeOwned;
 
 use crate::config::Paths;
 use crate::util::fs;
@@ -30,6 +32,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../assets/migrations/1.sql")),
     M::up(include_str!("../../assets/migrations/2.sql")),
     M::up(include_str!("../../assets/migrations/3.sql")),
+    M::up(include_str!("../../assets/migrations/4.sql")),
 ];
 
 /// A commit takes some tens of microseconds, so callers share one connection and call it in place.
@@ -96,7 +99,7 @@ fn connect(path: &Path, home: &Path) -> Result<Connection> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -512;
          PRAGMA secure_delete = ON;",
     )?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(96);
     migrations.to_latest(&mut connection)?;
     Ok(connection)
 }
@@ -115,6 +118,12 @@ fn explain(error: anyhow::Error, verb: &str, path: &Path) -> anyhow::Error {
         _ => "Check that you can write it and its folder, or set KITTY_HOME",
     };
     anyhow!("cannot {verb} {}: {cause}. {advice}", path.display())
+}
+
+/// Each row's first column, which is JSON.
+pub fn bodies<T: DeserializeOwned>(db: &Connection, sql: &str, values: impl Params) -> Result<Vec<T>> {
+    let mut query = db.prepare_cached(sql)?;
+    query.query_and_then(values, |row| Ok(serde_json::from_slice(row.get_ref(0)?.as_bytes()?)?))?.collect()
 }
 
 fn path_bytes(path: &Path) -> &[u8] {

@@ -29,9 +29,12 @@ pub struct Session {
     pub usage: Usage,
     #[serde(skip)]
     pub choices: Choices,
+    /// For a child agent's.
+    #[serde(skip)]
+    pub lead: Option<SessionId>,
 }
 
-const SELECT: &str = "SELECT s.id, title, path, folder, model, created, updated, forked_from, usage, choices
+const SELECT: &str = "SELECT s.id, title, path, folder, model, created, updated, forked_from, usage, choices, lead
                       FROM sessions s JOIN workspaces w ON w.id = workspace AND title IS NOT NULL";
 
 fn from_row(row: &Row) -> rusqlite::Result<Session> {
@@ -46,6 +49,7 @@ fn from_row(row: &Row) -> rusqlite::Result<Session> {
         forked_from: row.get::<_, Option<String>>(7)?.map(SessionId),
         usage: serde_json::from_str(row.get_ref(8)?.as_str()?).unwrap_or_default(),
         choices: serde_json::from_str(row.get_ref(9)?.as_str()?).unwrap_or_default(),
+        lead: row.get::<_, Option<String>>(10)?.map(SessionId),
     })
 }
 
@@ -60,17 +64,37 @@ pub fn create(db: &Connection, id: &SessionId, workspace: WorkspaceId, folder: &
     Ok(())
 }
 
+pub fn create_under(db: &Connection, id: &SessionId, lead: &SessionId, title: &str) -> Result<()> {
+    let sql = "INSERT INTO sessions (id, workspace, folder, created, updated, title, lead)
+               SELECT ?1, workspace, folder, ?3, ?3, ?4, id FROM sessions WHERE id = ?2";
+    db.execute(sql, params![id.0, lead.0, Timestamp::now().as_microsecond(), title])?;
+    Ok(())
+}
+
+pub fn under(db: &Connection, lead: &SessionId) -> Result<Vec<SessionId>> {
+    super::bodies(db, "SELECT json_quote(id) FROM sessions WHERE lead = ?", [&lead.0])
+}
+
+/// Returns what it was before.
+pub fn set_handed_over(db: &Connection, id: &SessionId, is: bool) -> Result<bool> {
+    let sql = "UPDATE sessions SET is_handed_over = ?1 WHERE id = ?2 AND is_handed_over != ?1";
+    Ok(is != (db.prepare_cached(sql)?.execute(params![is, id.0])? > 0))
+}
+
 /// Most recently used first. Without a workspace, those of every workspace.
 pub fn list(db: &Connection, workspace: Option<WorkspaceId>, limit: Option<u32>) -> Result<Vec<Session>> {
-    let mut query =
-        db.prepare(&format!("{SELECT} WHERE ?1 IS NULL OR workspace = ?1 ORDER BY updated DESC LIMIT ?2"))?;
+    let mut query = db.prepare(&format!(
+        "{SELECT} WHERE lead IS NULL AND (?1 IS NULL OR workspace = ?1) ORDER BY updated DESC LIMIT ?2"
+    ))?;
     let rows = query.query_map(params![workspace.map(|id| id.0), limit.map_or(-1, i64::from)], from_row)?;
     Ok(rows.collect::<Result<_, _>>()?)
 }
 
 /// The one session whose id starts with `prefix`.
 pub fn find(db: &Connection, prefix: &str) -> Result<Session> {
-    let mut query = db.prepare(&format!("{SELECT} WHERE ?1 != '' AND s.id >= ?1 AND s.id < ?1 || 'g' LIMIT 2"))?;
+    let mut query = db.prepare(&format!(
+        "{SELECT} WHERE ?1 != '' AND s.id >= ?1 AND s.id < ?1 || 'g' AND (lead IS NULL OR s.id = ?1) LIMIT 2"
+    ))?;
     let mut found: Vec<_> = query.query_map([prefix.trim().to_lowercase()], from_row)?.collect::<Result<_, _>>()?;
     let prefix = text::headline(prefix, 40);
     if found.len() > 1 {
@@ -115,9 +139,10 @@ pub fn set_goal(db: &Connection, id: &SessionId, goal: Option<TaskRef>) -> Resul
     Ok(())
 }
 
-/// Whether it has changed files since [`mark_checked`].
+/// Whether it or its agents have changed its workspace since [`mark_checked`].
 pub fn has_unchecked_changes(db: &Connection, id: &SessionId) -> Result<bool> {
-    let sql = "SELECT 1 FROM sessions s JOIN changes c ON c.id > checked_through AND c.session = number WHERE s.id = ?";
+    let sql = "SELECT 1 FROM sessions s JOIN changes c ON c.id > s.checked_through AND c.workspace = s.workspace
+               JOIN sessions author ON author.number = c.session WHERE s.id = ?1 AND ?1 IN (author.id, author.lead)";
     Ok(db.prepare_cached(sql)?.exists([&id.0])?)
 }
 
@@ -135,14 +160,14 @@ pub fn delete_if_unused(db: &Connection, id: &SessionId) -> Result<bool> {
 }
 
 /// The first prompt gives the title.
-pub(super) fn prompted(db: &Connection, id: &SessionId, at: Timestamp, prompt: &str) -> Result<()> {
+pub fn prompted(db: &Connection, id: &SessionId, at: Timestamp, prompt: &str) -> Result<()> {
     let sql = "UPDATE sessions SET updated = ?, title = coalesce(title, ?) WHERE id = ?";
     db.execute(sql, params![at.as_microsecond(), text::headline(prompt, 80), id.0])?;
     Ok(())
 }
 
 /// Marks the session as used at `at`, by `model` if one is given, and adds to its usage.
-pub(super) fn touch(db: &Connection, id: &SessionId, at: Timestamp, model: Option<&str>, more: Usage) -> Result<()> {
+pub fn touch(db: &Connection, id: &SessionId, at: Timestamp, model: Option<&str>, more: Usage) -> Result<()> {
     let stored: String =
         db.prepare_cached("SELECT usage FROM sessions WHERE id = ?")?.query_row([&id.0], |row| row.get(0))?;
     let mut usage: Usage = serde_json::from_str(&stored).unwrap_or_default();

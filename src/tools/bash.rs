@@ -1,15 +1,20 @@
+use std::sync::OnceLock;
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Target;
-use crate::job::{End, Spec};
+use crate::job::{End, Fate, Spec};
 use crate::policy::{self, CommandLine, Effect};
 use crate::protocol::{CallStatus, Event, Grant, ToolResult};
 use crate::step::{Action, Call, Site, ToolError};
 
 const DEFAULT_TIMEOUT_MILLIS: u64 = 120_000;
 const LONGEST_TIMEOUT_MILLIS: u64 = 24 * 3_600_000;
+/// How long a command has to end by itself when its session is being handed over.
+const HANDOVER_GRACE: Duration = Duration::from_secs(3);
 /// Linux takes no single argument of 128 KiB or more.
 const LONGEST_COMMAND: usize = (128 << 10) - 1;
 
@@ -19,25 +24,25 @@ struct Arguments {
     cwd: Option<String>,
     timeout_ms: Option<u64>,
     background: Option<bool>,
+    stdin: Option<bool>,
     access: Option<Vec<String>>,
     reason: Option<String>,
 }
 
 struct Bash {
     command: CommandLine,
-    timeout_millis: u64,
+    timeout_millis: Option<u64>,
+    is_background: bool,
+    takes_input: bool,
 }
 
 pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
-    let Arguments { command, cwd, timeout_ms, background, access, reason } = serde_json::from_value(arguments)?;
+    let Arguments { command, cwd, timeout_ms, background, stdin, access, reason } = serde_json::from_value(arguments)?;
     if command.trim().is_empty() {
         return Err(ToolError::new("The command is empty."));
     }
     if command.len() > LONGEST_COMMAND {
         return Err(ToolError::new("The command is over 128 kB. Use write to make a script, then run that."));
-    }
-    if background == Some(true) {
-        return Err(ToolError::new("There is no background option. Use `COMMAND > LOG 2>&1 &` instead."));
     }
     let cwd = match cwd.filter(|cwd| !cwd.is_empty()).map(|cwd| Target::new(cwd, site)).transpose()? {
         Some(Target { name, path }) if !path.is_dir() => {
@@ -59,8 +64,15 @@ pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError
             grant => command.access.push(policy::located(grant, &command.cwd)),
         }
     }
-    let timeout_millis = timeout_ms.filter(|millis| *millis > 0).unwrap_or(DEFAULT_TIMEOUT_MILLIS);
-    Ok(Box::new(Bash { command, timeout_millis: timeout_millis.min(LONGEST_TIMEOUT_MILLIS) }))
+    let is_background = background.unwrap_or_default();
+    let given = timeout_ms.filter(|millis| *millis > 0).map(|millis| millis.min(LONGEST_TIMEOUT_MILLIS));
+    let timeout_millis = given.or((!is_background).then_some(DEFAULT_TIMEOUT_MILLIS));
+    Ok(Box::new(Bash {
+        command,
+        timeout_millis,
+        is_background,
+        takes_input: is_background && stdin.unwrap_or_default(),
+    }))
 }
 
 impl Action for Bash {
@@ -76,27 +88,63 @@ impl Action for Bash {
 
     fn run<'a>(self: Box<Self>, call: &'a Call<'a>) -> BoxFuture<'a, Result<ToolResult, ToolError>> {
         Box::pin(async move {
-            let (Self { command: CommandLine { line: command, cwd, .. }, timeout_millis }, scope) = (*self, call.scope);
-            let log = scope.paths.session(&scope.session).join(format!("{:08x}.log", fastrand::u32(..)));
-            let inline_bytes = call.limits.result_bytes * 3 / 5;
-            let spec = Spec { command, cwd, timeout_millis, inline_bytes, log: log.clone(), ..Spec::default() };
+            let (
+                Self { command: CommandLine { line: command, cwd, .. }, timeout_millis, is_background, takes_input },
+                scope,
+            ) = (*self, call.scope);
+            let log = scope.paths.session(&scope.crew.lead).join(format!("{:08x}.log", fastrand::u32(..)));
+            let (job, inline_bytes) = (OnceLock::new(), call.limits.result_bytes * 3 / 5);
+            let add_job = || scope.add_job(&command).inspect(|kept| _ = job.set(kept.number));
+            let kept = is_background.then(add_job).transpose()?;
+            let spec = Spec {
+                command: command.clone(),
+                cwd,
+                timeout_millis,
+                inline_bytes,
+                log: log.clone(),
+                kept,
+                takes_input,
+                ..Spec::default()
+            };
+            let fate = async {
+                match is_background {
+                    true => std::future::pending().await,
+                    false if is_to_go_on(call).await => add_job().map_or(Fate::Stop, Fate::Keep),
+                    false => Fate::Stop,
+                }
+            };
             let show = |tail: &str| {
                 let tail = scope.secrets.redact(tail).into_owned();
                 scope.events.send(Event::CallOutput { call: call.id.clone(), tail }).ok();
             };
-            let ran = scope.shell.run(spec, (&scope.gate.policy.places, call.permit), call.limits.cancel, show).await?;
+            let ran = scope.shell.run(spec, (&scope.gate.policy.places, call.permit), fate, show).await;
+            match job.get() {
+                Some(job) if ran.as_ref().is_ok_and(|ran| ran.finished.end == End::Kept) => scope.follow_job(*job),
+                Some(job) => scope.crew.forget_job(*job)?,
+                None => {}
+            }
+            let ran = ran?;
             let (finished, lacked) = (ran.finished, ran.lacked);
             let exit = if let End::Exited(code) = finished.end { Some(code) } else { None };
             let (status, ending) = match finished.end {
                 End::Exited(0) => (CallStatus::Ok, None),
-                End::Exited(code) => (CallStatus::Failed, Some(format!("exit status {code}"))),
-                End::Signalled(signal) => (CallStatus::Failed, Some(format!("killed by signal {signal}"))),
-                End::TimedOut => (
-                    CallStatus::Failed,
-                    Some(format!("timed out after {timeout_millis} ms; raise timeout_ms if it needs longer")),
-                ),
+                End::TimedOut => {
+                    let millis = timeout_millis.unwrap_or_default();
+                    (
+                        CallStatus::Failed,
+                        Some(format!("timed out after {millis} ms; raise timeout_ms if it needs longer")),
+                    )
+                }
                 End::Stopped => (CallStatus::Cancelled, Some("cancelled: the user interrupted it partway".into())),
-                End::Failed(why) => (CallStatus::Failed, Some(why)),
+                End::Kept => {
+                    let job = job.get().copied().unwrap_or_default();
+                    scope.crew.change_job(job, |job| job.read_to = finished.output.len() as u64)?;
+                    (
+                        CallStatus::Ok,
+                        Some(format!("running in the background as job {job}; you will be told when it ends")),
+                    )
+                }
+                end => (CallStatus::Failed, Some(end.to_string())),
             };
             let mut text = finished.output;
             for note in ending.map(|ending| format!("[{ending}]")).into_iter().chain(ran.notes) {
@@ -113,4 +161,16 @@ impl Action for Bash {
             })
         })
     }
+}
+
+/// Returns when the command is no longer to be waited for, and says whether it should go on in the background.
+async fn is_to_go_on(call: &Call<'_>) -> bool {
+    let (crew, can_go_on) = (&call.scope.crew, !call.limits.is_errand);
+    tokio::select! {
+        () = crew.backgrounding.notified(), if can_go_on && call.scope.member.is_none() => return true,
+        () = call.limits.cancel.cancelled() => {}
+    }
+    let is_handed_over = can_go_on && crew.leaving.is_cancelled();
+    tokio::time::sleep(if is_handed_over { HANDOVER_GRACE } else { Duration::ZERO }).await;
+    is_handed_over
 }

@@ -1,13 +1,17 @@
 //! The tools that models call, a file for each. Their descriptions are in `assets/tools/`.
 
+mod agent;
 mod ask;
 mod bash;
 mod document;
 mod edit;
 mod image;
+mod job;
+mod rare;
 mod read;
 mod splice;
 mod task;
+mod worktree;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +20,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::config::{self, Asset, asset};
-use crate::protocol::{Status, ToolSpec};
+use crate::protocol::ToolSpec;
 use crate::step::{Action, Site, Tool, ToolError};
 use crate::util::fs;
 
@@ -37,10 +41,6 @@ impl Tool for BuiltIn {
         self.only_reads
     }
 
-    fn is_offered(&self, status: &Status) -> bool {
-        status.has_board || self.spec.name != "task"
-    }
-
     fn parse(&self, arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
         (self.parse)(arguments, site)
     }
@@ -57,6 +57,9 @@ pub fn built_in() -> Result<Vec<Box<dyn Tool>>> {
         tool(asset!("tools/write.json"), false, write::parse)?,
         tool(asset!("tools/bash.json"), false, bash::parse)?,
         tool(asset!("tools/task.json"), false, task::parse)?,
+        tool(asset!("tools/agent.json"), false, agent::parse)?,
+        tool(asset!("tools/job.json"), false, job::parse)?,
+        tool(asset!("tools/use.json"), false, rare::parse)?,
         tool(asset!("tools/ask.json"), true, ask::parse)?,
     ])
 }

@@ -5,10 +5,12 @@ use serde_json::{Map, Value};
 
 use crate::board::{Actor, Author, Board, Denial, Fields, Task, Update, words};
 use crate::check::{self, Pass};
+use crate::crew::Place;
 use crate::policy::Effect;
-use crate::protocol::{CallStatus, ToolResult};
+use crate::protocol::{CallStatus, TaskRef, ToolResult};
 use crate::step::{Action, Call, Site, ToolError};
 
+const DEFERRED: &str = "It holds in your worktree. When you stop, your work is merged and the task is completed there.";
 /// About what a task's line takes.
 const BYTES_A_LINE: usize = 150;
 
@@ -86,8 +88,7 @@ impl Action for Request {
 
 impl Request {
     async fn carry_out(self, call: &Call<'_>, result: &mut ToolResult) -> Result<()> {
-        let (board, actor, most) =
-            (&call.scope.board, &Actor::agent(&call.scope.session), call.limits.result_bytes / BYTES_A_LINE);
+        let (board, actor, most) = (&call.scope.board, &call.scope.actor(), call.limits.result_bytes / BYTES_A_LINE);
         let Self { action, tasks, cascade, fields } = self;
         let (id, revision) = (fields.id.clone().filter(|id| !id.trim().is_empty()), fields.revision);
         let name = || id.as_deref().context("Give the task's id.");
@@ -116,6 +117,14 @@ impl Request {
                 let plan = board.current_with_tasks()?;
                 let mut pass = Pass::new(&plan, actor, call.steps, call.id, call.limits);
                 let outcome = match (action, &id) {
+                    _ if call.scope.member.as_ref().is_some_and(|member| member.place == Place::Own) => {
+                        let task = TaskRef { plan: plan.heading.id, task: plan.task(name()?)?.id };
+                        let outcome = pass.trial(task.task).await;
+                        result.text = if outcome.is_ok() { DEFERRED.into() } else { pass.report() };
+                        return outcome.and_then(|()| {
+                            call.scope.crew.change(&call.scope.session, |member| member.put_forward(task)).map(drop)
+                        });
+                    }
                     (Verb::Complete, _) => pass.complete(name()?, revision).await,
                     (_, Some(name)) => pass.revalidate(name, revision).await,
                     (_, None) => pass.revalidate_all().await,

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures_util::future::join_all;
 use futures_util::stream::BoxStream;
 use tokio::task::JoinHandle;
 
@@ -17,8 +18,8 @@ use super::terminal::signals::{self, Signal};
 use super::text::Highlighter;
 use super::{Launch, setup, slash, status};
 use crate::config::{self, Config, Flags, Paths};
-use crate::protocol::{Draft, SessionId};
-use crate::runtime::{Attendance, Runtime, Session};
+use crate::protocol::Draft;
+use crate::runtime::{Attendance, Runtime, Session, Stop};
 use crate::util::text;
 
 pub const INTERRUPTED: u8 = 130;
@@ -43,8 +44,10 @@ actions! {
         CycleMode,
         /// Go to the next open session
         NextSession,
-        /// Stop the running turn
+        /// Stop the running turn and every agent
         Interrupt,
+        /// Let the running command go on as a background job
+        Background,
         /// Stop the running turn, or else quit
         Cancel,
         /// Go back to the shell until fg
@@ -70,6 +73,8 @@ pub struct App {
     /// As far as the terminal says.
     pub has_window_focus: bool,
     pub exit: Option<ExitCode>,
+    /// The terminal has gone.
+    pub has_hung_up: bool,
     pub paths: Paths,
     pub flags: Flags,
     /// Its home is thrown away at the end.
@@ -78,7 +83,7 @@ pub struct App {
     signals: BoxStream<'static, Signal>,
     /// Another program has had the terminal since the last tick, so a signal to suspend was meant for that.
     has_lent_terminal: bool,
-    closing: Vec<JoinHandle<()>>,
+    closing: Vec<JoinHandle<Option<String>>>,
 }
 
 impl App {
@@ -97,6 +102,7 @@ impl App {
             toast: None,
             has_window_focus: true,
             exit: None,
+            has_hung_up: false,
             paths: config.paths.clone(),
             flags,
             is_demo: greeting.is_some(),
@@ -125,16 +131,15 @@ impl App {
         }
     }
 
-    /// Gives the terminal back first, since stopping a command can take a moment.
-    pub async fn close(self) -> Vec<SessionId> {
-        let Self { screen, seats, closing, .. } = self;
+    /// Gives the terminal back first, since stopping a command can take a moment. Returns what to tell the person.
+    pub async fn close(self) -> Vec<String> {
+        let Self { screen, mut seats, closing, has_hung_up, is_demo, .. } = self;
         drop(screen);
-        let used = seats.iter().filter(|seat| !seat.title.is_empty()).map(|seat| seat.session.id().clone()).collect();
-        tokio::join!(
-            futures_util::future::join_all(seats.into_iter().map(Seat::close)),
-            futures_util::future::join_all(closing)
-        );
-        used
+        seats
+            .iter_mut()
+            .for_each(|seat| seat.is_detaching |= has_hung_up && !is_demo && seat.session.is_on_long_work());
+        let (farewells, _) = tokio::join!(join_all(seats.into_iter().map(Seat::close)), join_all(closing));
+        farewells.into_iter().flatten().collect()
     }
 
     pub fn seat(&mut self) -> Result<&mut Seat> {
@@ -173,7 +178,7 @@ impl App {
         let is_suspension_stale = std::mem::take(&mut self.has_lent_terminal);
         while let Some(signal) = self.cx.tasks.next(&mut self.signals) {
             match signal {
-                Signal::Stop => self.exit = Some(INTERRUPTED.into()),
+                Signal::Stop(stop) => (self.exit, self.has_hung_up) = (Some(INTERRUPTED.into()), stop == Stop::HangUp),
                 Signal::Suspend if !is_suspension_stale => _ = self.screen.suspend(),
                 // A terminal may have dropped or moved cells, even if it has come back to the same size.
                 Signal::Resize | Signal::Suspend => self.screen.repaint(),

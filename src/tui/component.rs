@@ -80,9 +80,9 @@ pub trait Component {
 pub trait Pane: Component {
     fn tab(&self) -> Tab;
 
-    /// A line for Chat to show above the prompt box.
-    fn strip(&self, _width: usize, _theme: &Theme) -> Option<Row> {
-        None
+    /// Lines for Chat to show above the prompt box.
+    fn strips(&self, _width: usize, _theme: &Theme) -> Vec<Row> {
+        Vec::new()
     }
 
     fn observe(&mut self, event: &Event, cx: &mut Cx);

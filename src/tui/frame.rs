@@ -157,7 +157,7 @@ impl App {
             shown = vec![(0, chat), (frame.side, area)];
         }
         let (seat, width) = (&mut self.seats[self.current], inset(shown[0].1).width.into());
-        seat.chat.strips = seat.panes().filter_map(|pane| pane.strip(width, &self.cx.look.theme)).collect();
+        seat.chat.strips = seat.panes().flat_map(|pane| pane.strips(width, &self.cx.look.theme)).collect();
         for (pane, area) in shown {
             frame.parts.push((area, Part::Pane(pane)));
             self.seats[self.current].pane(pane).draw(

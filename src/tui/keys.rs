@@ -51,7 +51,7 @@ impl App {
                 seat.panes().nth(self.frame.focused()).into_iter().for_each(|pane| pane.offer(&mut offers));
                 offers.hint(Global::NextPane, "next pane");
                 offers.hint(Global::CycleMode, "mode");
-                offers.add(&[Global::Palette, Global::Help, Global::Interrupt, Global::Cancel]);
+                offers.add(&[Global::Palette, Global::Help, Global::Interrupt, Global::Cancel, Global::Background]);
                 offers.add((self.seats.len() > 1).then_some(Global::NextSession).as_slice());
                 offers.add(if self.frame.is_wide {
                     &[Global::Zoom, Global::WidenChat, Global::NarrowChat]
@@ -162,6 +162,7 @@ impl App {
                 self.cx.run(&["quit"])
             }
             Global::Interrupt | Global::Cancel => self.cx.emit(Effect::Send(Command::Interrupt)),
+            Global::Background => self.cx.emit(Effect::Send(Command::Background)),
             Global::Suspend => self.screen.suspend()?,
             Global::Redraw => self.screen.repaint(),
         }

@@ -10,6 +10,7 @@ mod component;
 mod dialog;
 mod diff;
 mod frame;
+mod jobs;
 mod keys;
 mod list;
 mod look;
@@ -33,7 +34,6 @@ use terminal::input::{self, Keyboard};
 pub use terminal::restorer;
 
 use crate::config::{Config, Flags};
-use crate::protocol::SessionId;
 use crate::runtime::Session;
 
 /// What arrives by itself is drawn at most this often. A key is drawn at once.
@@ -51,16 +51,17 @@ pub struct Launch {
 
 pub struct Ended {
     pub code: ExitCode,
-    /// The sessions that were open at the end and can be resumed.
-    pub used: Vec<SessionId>,
+    /// How to go on with each session that was open at the end.
+    pub farewells: Vec<String>,
 }
 
 pub async fn run(launch: Launch) -> Result<Ended> {
     let alarm = Alarm::new()?;
     let mut app = App::open(launch, Tasks { waker: alarm.clone().into() })?;
     let code = tokio::task::block_in_place(|| serve(&mut app, &alarm));
-    let used = app.close().await;
-    Ok(Ended { code: code?, used })
+    app.has_hung_up |= code.is_err();
+    let farewells = app.close().await;
+    Ok(Ended { code: code?, farewells })
 }
 
 fn serve(app: &mut App, alarm: &Alarm) -> Result<ExitCode> {
@@ -79,7 +80,10 @@ fn serve(app: &mut App, alarm: &Alarm) -> Result<ExitCode> {
             due = Some(ticked_at + FRAME);
         }
         if has_input {
-            let Ok(inputs) = keyboard.read() else { return Ok(app::INTERRUPTED.into()) };
+            let Ok(inputs) = keyboard.read() else {
+                app.has_hung_up = true;
+                return Ok(app::INTERRUPTED.into());
+            };
             inputs.into_iter().for_each(|input| app.input(input));
             app.draw()?;
         }

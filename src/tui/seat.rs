@@ -11,9 +11,10 @@ use super::chat::Chat;
 use super::component::{Cx, Effect, Pane};
 use super::dialog::{Entry, Picker};
 use super::diff::Diff;
+use super::jobs::Jobs;
 use super::look::Role;
 use super::tasks::Task;
-use crate::commands::NeedsChoice;
+use crate::commands::{NeedsChoice, roster};
 use crate::git::Layout;
 use crate::protocol::{self, Activity, Event, Outcome, Plan, Status};
 use crate::runtime::{Drafts, Session};
@@ -25,7 +26,11 @@ const BRANCH_LIFE: Duration = Duration::from_secs(1);
 
 /// The panes after Chat, in the order of their tabs. A new pane needs only a line here.
 fn panes(session: &Session, drafts: &Drafts, adopts_draft: bool, cx: &Cx) -> Vec<Box<dyn Pane>> {
-    vec![Box::new(Board::new(session, cx)), Box::new(Diff::new(session, drafts.clone(), adopts_draft, cx))]
+    vec![
+        Box::new(Board::new(session, cx)),
+        Box::new(Diff::new(session, drafts.clone(), adopts_draft, cx)),
+        Box::new(Jobs::new(session)),
+    ]
 }
 
 /// Why the person may want to look.
@@ -49,6 +54,8 @@ pub struct Seat {
     pub busy_since: Option<Instant>,
     /// A turn has ended while another session was in view.
     pub has_news: bool,
+    /// Its work is to go on when it is closed.
+    pub is_detaching: bool,
     /// The words of each command that is running.
     pub commands: Vec<(Vec<String>, Option<Task<Printed>>)>,
     /// Stops those of them that can be stopped.
@@ -63,15 +70,15 @@ impl Seat {
         let (drafts, events) = (session.drafts(), session.subscribe(session.opened_at));
         let mut chat = Chat::new(&session, drafts.clone(), adopts_draft, cx);
         session.runtime.config.warnings().iter().for_each(|warning| chat.notice(warning));
-        let stored = (session.opened_at.0 > 0).then(|| session.runtime.session(Some(&session.id().0)).ok()).flatten();
         Self {
             others: panes(&session, &drafts, adopts_draft, cx),
             events: unfold(events, async |mut events| Some((events.next().await, events))).boxed(),
-            title: stored.map(|stored| stored.title).unwrap_or_default(),
+            title: session.title(),
             status: Status::default(),
             branch: String::new(),
             busy_since: None,
             has_news: false,
+            is_detaching: false,
             commands: Vec::new(),
             cancel: CancellationToken::new(),
             branch_read_at: None,
@@ -106,7 +113,15 @@ impl Seat {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.status.activity != Activity::Idle
+        self.status.activity != Activity::Idle || self.status.roster.is_at_work()
+    }
+
+    /// What closing it would stop, if anything.
+    pub fn work_in_hand(&self) -> Option<String> {
+        let status = Some(self.session.status()).filter(|_| !self.session.has_other_host())?;
+        let turn = (status.activity != Activity::Idle).then(|| "a turn under way".into());
+        let parts = turn.into_iter().chain(Some(roster::tally(&status.roster)).filter(|tally| !tally.is_empty()));
+        Some(Vec::from_iter(parts).join(", ")).filter(|work| !work.is_empty())
     }
 
     pub fn tick(&mut self, cx: &mut Cx) -> Option<Alert> {
@@ -136,13 +151,19 @@ impl Seat {
         }
     }
 
-    /// Returns once its drafts are saved and its commands have stopped.
-    pub fn close(self) -> impl Future<Output = ()> + Send + use<> {
-        let Self { session, drafts, cancel, .. } = self;
+    /// Returns once its drafts are saved and its work has stopped or been handed over, with how to go on with it.
+    pub fn close(self) -> impl Future<Output = Option<String>> + Send + use<> {
+        let goes_on = self.session.has_other_host() || self.is_detaching && self.work_in_hand().is_some();
+        let Self { session, drafts, cancel, title, .. } = self;
         cancel.cancel();
         async move {
+            let id = session.id().clone();
             drafts.flush().await;
-            session.close().await;
+            match if goes_on { session.detach().await } else { session.close().await } {
+                Err(error) => Some(format!("kitty: {error:#}")),
+                Ok(()) if goes_on => Some(format!("It goes on in the background. Come back with: kitty attach {id}")),
+                Ok(()) => (!title.is_empty()).then(|| format!("Continue with: kitty resume {id}")),
+            }
         }
     }
 
@@ -152,6 +173,9 @@ impl Seat {
             Event::Status(status) => {
                 let (needed_person, question) = (self.needs_person(), self.status.question.take());
                 self.status = Status::clone(status);
+                if self.title.is_empty() && (status.roster.is_dispatching || !status.roster.agents.is_empty()) {
+                    self.title = self.session.title();
+                }
                 self.busy_since = self.is_busy().then(|| self.busy_since.unwrap_or_else(Instant::now));
                 (self.needs_person() && (!needed_person || question != status.question)).then_some(Alert::NeedsPerson)
             }
@@ -162,7 +186,8 @@ impl Seat {
                     protocol::Entry::Direct { call } if self.title.is_empty() => {
                         self.title = format!("!{}", text::headline(&call.subject(), 79))
                     }
-                    protocol::Entry::TurnEnded(Outcome::Done | Outcome::Failed { .. }) => return Some(Alert::Finished),
+                    protocol::Entry::TurnEnded(Outcome::Done | Outcome::Failed { .. })
+                    | protocol::Entry::RunEnded { .. } => return Some(Alert::Finished),
                     _ => {}
                 }
                 None

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::look::{Role, Theme};
 use super::seat::Seat;
 use super::text::Row;
-use crate::commands::transcript::{describe_cost, describe_tokens};
+use crate::commands::transcript::{describe_cost, describe_millis, describe_tokens};
 use crate::protocol::{Activity, Mode, Protection};
 
 pub const SPINNER_STEP: Duration = Duration::from_millis(200);
@@ -17,20 +17,11 @@ pub fn spinner(since: Instant) -> &'static str {
     ["◐", "◓", "◑", "◒"][(since.elapsed().as_millis() / SPINNER_STEP.as_millis() % 4) as usize]
 }
 
-pub fn describe_millis(millis: u64) -> String {
-    match millis {
-        0 => "<1ms".into(),
-        1..1000 => format!("{millis}ms"),
-        1000..60_000 if millis.is_multiple_of(1000) => format!("{}s", millis / 1000),
-        1000..60_000 => format!("{:.1}s", millis as f64 / 1000.0),
-        _ => format!("{}m{:02}s", millis / 60_000, millis / 1000 % 60),
-    }
-}
-
 /// What the session is doing, in a word or two.
 pub fn state(seat: &Seat) -> (&'static str, Role) {
     match seat.status.activity {
         _ if seat.needs_person() => ("needs you", Role::Warning),
+        Activity::Idle if seat.is_busy() => ("agents at work", Role::Accent),
         Activity::Idle => ("ready", Role::Good),
         Activity::Working => ("working", Role::Accent),
         Activity::Compacting => ("summarising", Role::Accent),

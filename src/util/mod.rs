@@ -1,6 +1,7 @@
 //! Small helpers that know nothing of kitty's concepts.
 
 pub mod fs;
+pub mod socket;
 pub mod text;
 
 /// Maps `items` in order, on as many cores as have at least `share` of them each.

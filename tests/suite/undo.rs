@@ -316,7 +316,7 @@ fn sessions_in_one_workspace_take_turns_and_say_when_they_wait() {
     let model = Model::playing([bash("touch second"), say("Made it.")]);
     let mut terminal = Terminal::workbench(&desk, &model, &[]);
     terminal.submit("make it");
-    terminal.wait_for("Waiting for another kitty");
+    terminal.wait_for("Waiting for another agent");
     desk.sh("rm local");
     terminal.wait_for("Made it.");
     assert!(first.wait().unwrap().success());

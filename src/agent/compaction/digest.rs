@@ -41,6 +41,7 @@ impl<'a> Older<'a> {
         for entry in self.entries() {
             match entry {
                 Entry::Prompt { text } => add("user", text, 20_000),
+                Entry::Message { from, text } => add(from, text, 6_000),
                 Entry::Reply(reply) => {
                     add("agent", &reply.text(), 8_000);
                     reply.calls().for_each(|call| add(&format!("agent calls {}", call.name), &call.arguments, 2_000));

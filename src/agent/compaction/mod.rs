@@ -13,7 +13,7 @@ use crate::config::asset;
 use crate::protocol::{Activity, Compaction, Entry, FileVersion, Record, RequestState, Seq, Stop, Usage};
 use crate::provider::{self, Failure, FailureKind};
 use crate::store::entries::{self, Kind};
-use crate::store::tidings;
+use crate::store::inbox;
 use crate::util::text;
 
 /// The most recent context that stays word for word.
@@ -124,9 +124,10 @@ impl Turn<'_> {
                 .collect(),
             usage,
         };
-        let open_tasks = proof::restatement(&self.steps.scope).await?;
+        let scope = &self.steps.scope;
+        let under_way = [proof::restatement(scope).await?, scope.crew.restatement(Some(&scope.session))?];
         self.journal.record_with(Entry::Compaction(compaction), |db| {
-            open_tasks.iter().try_for_each(|text| tidings::add(db, &self.journal.session, text))
+            under_way.iter().flatten().try_for_each(|text| inbox::tell(db, &self.journal.session, text))
         })?;
         self.renew(self.context.setup.withheld)?;
         self.show_size();

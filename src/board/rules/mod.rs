@@ -111,6 +111,7 @@ impl Update<'_> {
             ("dependencies", task.after != before.after, Some(Cause::Relinked), list(&before.after)),
             ("paths", task.paths != before.paths, None, before.paths.join(" ")),
             ("priority", task.priority != before.priority, None, before.priority.to_string()),
+            ("role", task.role != before.role, None, before.role.clone().unwrap_or_default()),
             ("check", task.check != before.check, None, before.command().unwrap_or_default().into()),
         ];
         let changes = changes.into_iter().filter(|(_, has_changed, ..)| *has_changed);

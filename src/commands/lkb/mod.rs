@@ -8,7 +8,7 @@ mod tasks;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use serde_json::json;
 
@@ -69,6 +69,12 @@ pub enum Command {
         #[arg(long, conflicts_with = "id")]
         all: bool,
     },
+    /// Have agents work through the plan, until it is done or nothing can move
+    Run {
+        /// How many at once [default: 3]
+        #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+        workers: Option<u16>,
+    },
     /// Print the dependencies as Mermaid or DOT
     Graph(graph::Args),
     /// Print or save the plan as JSON
@@ -128,6 +134,14 @@ pub async fn run(Args { command, actor, plan }: Args, call: &mut Invocation<'_>)
         Some(Command::Task(command)) => lkb.change_task(command, call),
         Some(Command::Complete { target }) => return lkb.prove(prove::Aim::Complete(target), call).await,
         Some(Command::Revalidate { id, .. }) => return lkb.prove(prove::Aim::Revalidate(id), call).await,
+        Some(Command::Run { workers }) => {
+            let live = call.live.as_ref().context("a run needs a session")?;
+            live.send(protocol::Command::RunPlan {
+                plan: Some(lkb.board.current_with_tasks()?.heading.id),
+                workers: workers.map(Into::into),
+            })
+            .await
+        }
         Some(Command::Graph(args)) => call.say(&args.draw(&lkb.sight()?.view)),
         Some(Command::Export { file }) => lkb.export(file, call),
         Some(Command::Import { file }) => lkb.import(file, call),

@@ -33,8 +33,13 @@ impl Lkb {
         let bench = self.runtime.bench(call.live.as_ref().map(|live| &live.id))?;
         // Someone who gives no name is only passing by, and must not keep a task that failed from everyone else.
         let actor = Actor { lease: (!self.is_named).then(|| bench.lease()), ..self.actor.clone() };
-        let limits =
-            Limits { result_bytes: OUTPUT_BYTES, seen: &HashMap::new(), cancel: &cancel, caller: Caller::Model };
+        let limits = Limits {
+            result_bytes: OUTPUT_BYTES,
+            seen: &HashMap::new(),
+            cancel: &cancel,
+            caller: Caller::Model,
+            is_errand: true,
+        };
         let id = CallId("check".into());
         let mut pass = Pass::new(&plan, &actor, &bench.steps, &id, &limits);
         let outcome = {
@@ -47,7 +52,7 @@ impl Lkb {
             });
             tokio::select! {
                 outcome = &mut checks => outcome,
-                Some(()) = OptionFuture::from(signals.as_mut().map(StopSignals::next)) => {
+                Some(_) = OptionFuture::from(signals.as_mut().map(StopSignals::next)) => {
                     cancel.cancel();
                     checks.await
                 }

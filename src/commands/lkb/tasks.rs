@@ -102,13 +102,16 @@ pub struct Given {
     /// low, normal, high, urgent, or a number; higher comes first
     #[arg(long, short, value_name = "LEVEL", allow_negative_numbers = true)]
     priority: Option<String>,
+    /// Of the agent that `lkb run` gives it to [default: worker]
+    #[arg(long, value_name = "ROLE")]
+    role: Option<String>,
 }
 
 impl Given {
     fn with(self, subject: Option<String>) -> Fields {
-        let Self { check, path, after, description, priority } = self;
+        let Self { check, path, after, description, priority, role } = self;
         let paths = Some(path).filter(|paths| !paths.is_empty());
-        Fields { subject, description, priority, check, paths, after: Some(after), ..Fields::default() }
+        Fields { subject, description, priority, role, check, paths, after: Some(after), ..Fields::default() }
     }
 }
 

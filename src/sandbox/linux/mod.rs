@@ -87,6 +87,11 @@ impl Cells {
         }
     }
 
+    /// What puts the calling thread in the network that commands have, if that is not the host's.
+    pub fn network(&self) -> Option<impl FnOnce() -> io::Result<()> + Send + use<>> {
+        self.namespaces.clone().map(|namespaces| move || namespaces.enter_network())
+    }
+
     pub fn init(&self) -> Option<Pid> {
         self.namespaces.as_ref().map(|namespaces| namespaces.init)
     }

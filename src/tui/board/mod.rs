@@ -284,6 +284,18 @@ impl Board {
         name.spread(&progress, line.width.into()).paint(canvas, line);
     }
 
+    fn strip(&self, width: usize, theme: &Theme) -> Option<Row> {
+        let view = Some(self.view()).filter(|view| self.is_on && !view.cards.is_empty())?;
+        view.plan.as_ref().filter(|plan| plan.state == State::Active)?;
+        let first = |column: Column| Some(&view.cards[*self.feed.loaded.columns[column as usize].first()?]);
+        let next = first(Column::Running).or(first(Column::Failed)).or(first(Column::ToDo));
+        let progress = strip::progress(view, if next.is_some() { width / 2 } else { width }, theme);
+        Some(next.iter().fold(progress, |row, card| {
+            row.with(&format!("  {} ", card.status.mark()), kanban::ink(kanban::role(card.status), theme))
+                .with(&card.task.subject, Style::new())
+        }))
+    }
+
     fn why_empty(&self, cx: &Cx) -> Option<String> {
         match () {
             () if !self.feed.problem.is_empty() => Some(self.feed.problem.clone()),
@@ -423,16 +435,8 @@ impl Pane for Board {
         Tab { title: TITLE, count: open, needs_person: false }
     }
 
-    fn strip(&self, width: usize, theme: &Theme) -> Option<Row> {
-        let view = Some(self.view()).filter(|view| self.is_on && !view.cards.is_empty())?;
-        view.plan.as_ref().filter(|plan| plan.state == State::Active)?;
-        let first = |column: Column| Some(&view.cards[*self.feed.loaded.columns[column as usize].first()?]);
-        let next = first(Column::Running).or(first(Column::Failed)).or(first(Column::ToDo));
-        let progress = strip::progress(view, if next.is_some() { width / 2 } else { width }, theme);
-        Some(next.iter().fold(progress, |row, card| {
-            row.with(&format!("  {} ", card.status.mark()), kanban::ink(kanban::role(card.status), theme))
-                .with(&card.task.subject, Style::new())
-        }))
+    fn strips(&self, width: usize, theme: &Theme) -> Vec<Row> {
+        Vec::from_iter(self.strip(width, theme))
     }
 
     fn observe(&mut self, event: &Event, _: &mut Cx) {

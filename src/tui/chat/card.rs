@@ -43,7 +43,7 @@ pub enum Choice {
 
 pub struct Card {
     matter: Matter,
-    title: &'static str,
+    title: String,
     text: Viewer,
     choices: Vec<(String, Choice)>,
     list: List,
@@ -79,6 +79,13 @@ impl Card {
                 ];
                 ("Go ahead with this plan?", Document::new(Format::Prose, ""), choices)
             }
+        };
+        let title = match &matter {
+            Matter::Question(Question { asker: Some(asker), kind: QuestionKind::Choice, .. }) => {
+                format!("{asker} asks")
+            }
+            Matter::Question(Question { asker: Some(asker), .. }) => format!("{asker} asks: {title}"),
+            _ => title.into(),
         };
         Self {
             matter,
@@ -178,7 +185,7 @@ impl Card {
         let height = self.text.height(room.width.saturating_sub(4), most, cx);
         let mut area = cut_bottom(room, height + u16::from(height > 0) + count as u16 + 1);
         self.area = area;
-        let rule = Row::of("── ", theme[Role::Warning]).with(self.title, theme[Role::Warning].bold());
+        let rule = Row::of("── ", theme[Role::Warning]).with(&self.title, theme[Role::Warning].bold());
         rule.with(&format!(" {}", "─".repeat(area.width.into())), theme[Role::Warning])
             .paint(canvas, cut_top(&mut area, 1));
         let (above, below) = self.text.draw(canvas, inset(inset(cut_top(&mut area, height))), cx);
@@ -196,7 +203,7 @@ impl Card {
 }
 
 fn pose(
-    Question { id, kind, action, choices, reasons, grants }: &Question,
+    Question { id, kind, action, choices, reasons, grants, .. }: &Question,
 ) -> (&'static str, Document, Vec<(String, Choice)>) {
     let choice =
         |label: &str, answer| (text::headline(label, 200), Choice::Send(Command::Answer { question: *id, answer }));

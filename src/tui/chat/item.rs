@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use ratatui::style::Style;
 
-use crate::commands::transcript;
+use crate::commands::transcript::{self, describe_millis};
 use crate::protocol::{CallId, CallStatus, ChangeId, Seq, ToolCall, ToolResult};
 use crate::tui::look::{Role, Theme};
-use crate::tui::status::{describe_millis, spinner};
+use crate::tui::status::spinner;
 use crate::tui::text::{Document, Dress, Format, Row};
 use crate::util::text;
 
@@ -20,7 +20,7 @@ pub struct Item {
     pub seq: Option<Seq>,
     pub kind: Kind,
     pub body: Document,
-    /// Only reasoning and calls can be closed.
+    /// Only reasoning, calls and messages can be closed.
     pub is_open: bool,
 }
 
@@ -29,6 +29,8 @@ pub enum Kind {
     Answer,
     Reasoning,
     Call(Box<Call>),
+    /// From the agent or the job that is named.
+    Message(String),
     Notice,
     Error,
     /// What a slash command printed, under a heading.
@@ -37,7 +39,7 @@ pub enum Kind {
 
 pub struct Call {
     pub id: CallId,
-    tool: String,
+    pub tool: String,
     pub subject: String,
     is_direct: bool,
     pub state: State,
@@ -97,7 +99,7 @@ impl Item {
     }
 
     pub fn can_close(&self) -> bool {
-        matches!(self.kind, Kind::Reasoning | Kind::Call(_))
+        matches!(self.kind, Kind::Reasoning | Kind::Call(_) | Kind::Message(_))
     }
 
     pub fn shows_body(&self) -> bool {
@@ -117,7 +119,7 @@ impl Item {
             Kind::Prompt => (("▌ ", Role::Accent), Some(Role::Prompt)),
             Kind::Answer | Kind::Output(_) => (("  ", Role::Text), None),
             Kind::Reasoning => (UNDER_A_LINE, Some(Role::Quote)),
-            Kind::Call(_) => (UNDER_A_LINE, None),
+            Kind::Call(_) | Kind::Message(_) => (UNDER_A_LINE, None),
             Kind::Notice => (("  ", Role::Text), Some(Role::Warning)),
             Kind::Error => (("  ", Role::Text), Some(Role::Error)),
         };
@@ -144,6 +146,13 @@ impl Item {
                     rows.extend(tail.map(|line| margin.clone().with(line, theme[Role::Muted]).clipped(width)));
                 }
                 rows
+            }
+            Kind::Message(from) => {
+                let gist = if self.is_open { String::new() } else { text::headline(self.body.text(), width) };
+                let row = Row::of("← ", theme[Role::Accent])
+                    .with(from, theme[Role::Key])
+                    .with(&format!(" {gist}"), Style::new());
+                vec![row.spread(&Row::of(fold, theme[Role::Muted]), width)]
             }
             Kind::Output(lines) => {
                 let row = |line: &Vec<(Role, String)>| {

@@ -11,8 +11,7 @@ use card::{Card, Choice, Matter};
 use item::Kind;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
-use reader::Reader;
-pub use reader::{Browse, Read};
+pub use reader::{Browse, Read, Reader};
 
 use super::app::Global;
 use super::component::{Component, Cx, Effect, Menu, Mouse, Move, Pane, Tab, cut_bottom, cut_left, cut_top, inset};
@@ -55,7 +54,7 @@ impl Chat {
         let inside_home =
             std::env::home_dir().and_then(|home| Some(std::path::Path::new("~").join(folder.strip_prefix(home).ok()?)));
         Self {
-            reader: Reader::new(session.runtime.clone(), session.handle(), session.opened_at, cx),
+            reader: Reader::new(session.runtime.clone(), session.id().clone(), session.opened_at, cx),
             prompt: Prompt::new(drafts, folder.clone(), adopts_draft),
             card: None,
             status: Status::default(),
@@ -116,8 +115,11 @@ impl Chat {
             _ if is_busy => offers.hint(Compose::Send, "steer"),
             _ => offers.hint(Compose::Send, "send"),
         }
-        if is_busy {
+        if is_busy || self.status.roster.is_at_work() {
             offers.hint(Global::Interrupt, "interrupt");
+        }
+        if self.reader.transcript.is_running_command() {
+            offers.hint(Global::Background, "background");
         }
         match (is_busy, is_empty) {
             (true, false) => offers.hint(Compose::Queue, "queue"),
@@ -376,7 +378,7 @@ impl Component for Chat {
             );
         }
         let above_prompt = area;
-        for strip in self.strips.iter().filter(|_| above_prompt.height > LEAST_ROWS_FOR_STRIPS) {
+        for strip in self.strips.iter().rev().filter(|_| above_prompt.height > LEAST_ROWS_FOR_STRIPS) {
             let line = inset(cut_bottom(&mut area, 1));
             strip.clone().clipped(line.width.into()).paint(canvas, line);
         }

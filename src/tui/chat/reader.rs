@@ -8,8 +8,8 @@ use super::item::Kind;
 use super::search::Search;
 use super::transcript::Transcript;
 use crate::commands::history::{self, Scope};
-use crate::protocol::Seq;
-use crate::runtime::{Handle, Runtime};
+use crate::protocol::{Seq, SessionId};
+use crate::runtime::Runtime;
 use crate::tui::component::{Cx, Effect, Mouse, Move, cut_bottom, cut_left, inset};
 use crate::tui::dialog::{Entry, Picker};
 use crate::tui::look::{Role, actions};
@@ -65,12 +65,12 @@ pub struct Reader {
     patches: Vec<(u64, Option<Task<String>>)>,
     area: Rect,
     runtime: Runtime,
-    session: Handle,
+    session: SessionId,
 }
 
 impl Reader {
     /// The entries up to `last` are read as they come into view.
-    pub fn new(runtime: Runtime, session: Handle, last: Seq, cx: &Cx) -> Self {
+    pub fn new(runtime: Runtime, session: SessionId, last: Seq, cx: &Cx) -> Self {
         let unread_before = (last.0 > 0).then_some(Seq(last.0 + 1));
         Self {
             transcript: Transcript { items: Vec::new(), unread_before, typesetter: cx.typesetter(), opens_all: false },
@@ -294,7 +294,7 @@ impl Reader {
     /// Says whether there may be still more.
     fn read_earlier(&mut self, cx: &mut Cx) -> bool {
         let Some(before) = self.transcript.unread_before else { return false };
-        let records = self.session.earlier(before).unwrap_or_else(|error| {
+        let records = self.runtime.earlier(&self.session, before).unwrap_or_else(|error| {
             cx.emit(Effect::Fail(error));
             Vec::new()
         });

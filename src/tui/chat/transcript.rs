@@ -11,6 +11,8 @@ use crate::util::text;
 
 /// Past this many items, the older half is let go. Scrolling or searching reads it from the log again.
 const MOST_KEPT: usize = 1000;
+/// How far back a running call is looked for.
+const MOST_CALLS_A_REPLY: usize = 100;
 
 pub struct Transcript {
     pub items: Vec<Item>,
@@ -67,6 +69,15 @@ impl Transcript {
             Entry::Direct { call } => self.items.push(Item::of_call(*seq, call, true)),
             Entry::Result(result) => self.open_call(&result.call).into_iter().for_each(|call| call.finish(result)),
             Entry::Notice { text } => self.items.push(item(Kind::Notice, text)),
+            Entry::Message { from, text } => self.items.push(item(Kind::Message(text::headline(from, 40)), text)),
+            Entry::RunEnded { is_complete, report } => {
+                let heading = if *is_complete {
+                    (Role::Good, "✓ The run has finished")
+                } else {
+                    (Role::Error, "✗ The run has stopped")
+                };
+                self.items.push(item(Kind::Output(vec![vec![(heading.0, heading.1.into())]]), report));
+            }
             Entry::Compaction(_) => self.items.push(item(Kind::Notice, words::COMPACTED)),
             Entry::Rewind { to } => {
                 // What the command has just said of the files stays.
@@ -118,6 +129,11 @@ impl Transcript {
             item.call().is_some_and(|call| call.id == *id && !matches!(call.state, State::Done { .. }))
         };
         self.items.iter_mut().rev().find(is_open)
+    }
+
+    pub fn is_running_command(&self) -> bool {
+        let latest = self.items.iter().rev().take(MOST_CALLS_A_REPLY);
+        latest.filter_map(Item::call).any(|call| call.tool == "bash" && matches!(call.state, State::Running(_)))
     }
 
     /// Something that is not in the log.

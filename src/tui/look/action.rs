@@ -1,7 +1,7 @@
 //! Actions: what keys and the palette can do. Each part of the workbench declares its own, once, with [`actions`].
 //! That declaration gives keymaps their names, and help and the palette their words.
 
-use crate::tui::{app, board, chat, component, diff, prompt};
+use crate::tui::{app, board, chat, component, diff, jobs, prompt};
 
 /// Declares a group of actions. Its name is their table in a keymap, and each one's doc comment is its help.
 macro_rules! actions {
@@ -44,6 +44,7 @@ pub const GROUPS: &[Group] = &[
     Group::of::<board::Cards>(),
     Group::of::<diff::Review>(),
     Group::of::<diff::Travel>(),
+    Group::of::<jobs::Direct>(),
     Group::of::<component::Move>(),
     Group::of::<component::Menu>(),
     Group::of::<prompt::Edit>(),

@@ -38,7 +38,7 @@ enum Slash {
     #[command(flatten)]
     Workbench(workbench::Command),
     #[command(flatten)]
-    Shared(Shared),
+    Shared(Box<Shared>),
 }
 
 static GRAMMAR: LazyLock<clap::Command> = LazyLock::new(Line::command);
@@ -117,7 +117,7 @@ fn parse(words: &[String]) -> Result<Slash, clap::Error> {
 pub fn run(words: Vec<String>, app: &mut App) -> Result<()> {
     match (parse(&words), &Vec::from_iter(words.iter().map(String::as_str))[..]) {
         (_, ["sessions"]) => sessions::Command::Resume { id: None }.run(app),
-        (Ok(Slash::Shared(Shared::Login(login))), _) => {
+        (Ok(Slash::Shared(ref command)), _) if let Shared::Login(login) = &**command => {
             ensure!(!app.is_demo, "the demo keeps nothing; quit, and run `kitty` to set up a provider");
             setup::open(&app.runtime()?.config, login.provider.as_deref(), &mut app.cx)
         }
@@ -133,7 +133,7 @@ pub fn run(words: Vec<String>, app: &mut App) -> Result<()> {
         (Ok(Slash::Sessions(command)), _) => command.run(app),
         (Ok(Slash::Report(command)), _) => command.run(app),
         (Ok(Slash::Workbench(command)), _) => command.run(app),
-        (Ok(Slash::Shared(command)), _) => run_shared(command, words, app),
+        (Ok(Slash::Shared(command)), _) => run_shared(*command, words, app),
     }
 }
 

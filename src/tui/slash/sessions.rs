@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 
+use crate::commands::roster;
 use crate::commands::transcript::{describe_age, describe_call};
 use crate::protocol::{self, Record, SessionId, Status};
 use crate::provider::Endpoint;
-use crate::runtime::{Attendance, Listing, Session};
+use crate::runtime::{Listing, Session};
 use crate::tui::app::App;
 use crate::tui::dialog::{Entry, Picker};
 use crate::tui::status;
@@ -32,6 +33,8 @@ pub enum Command {
     /// Leave; every session is saved
     #[command(alias = "exit")]
     Quit(Sure),
+    /// Leave, and let agents and jobs go on in the background
+    Detach,
 }
 
 #[derive(Debug, clap::Args)]
@@ -39,19 +42,21 @@ pub struct Sure {
     /// Even if that interrupts some work
     #[arg(long, short)]
     yes: bool,
+    /// Let its work go on in the background
+    #[arg(long, conflicts_with = "yes")]
+    detach: bool,
 }
 
 impl Command {
     pub fn run(self, app: &mut App) -> Result<()> {
         let left = app.current;
-        let is_busy = app.seat()?.is_busy();
-        let others_busy = app.seats.iter().filter(|seat| seat.is_busy()).count() - usize::from(is_busy);
+        if let Self::Clear(sure) | Self::Close(sure) | Self::Quit(sure) = &self
+            && !sure.lets(self.name(), app)?
+        {
+            return Ok(());
+        }
         match self {
-            Self::Clear(Sure { yes: false }) if is_busy => confirm("This session is still at work", "clear", app),
-            Self::Close(Sure { yes: false }) if is_busy => confirm("This session is still at work", "close", app),
-            Self::Quit(Sure { yes: false }) if others_busy > 0 => {
-                confirm(&format!("{} still at work", text::count(others_busy, "other session")), "quit", app);
-            }
+            Self::Detach => Self::Quit(Sure { yes: false, detach: true }).run(app)?,
             Self::New => app.start_session()?,
             Self::Clear(_) => {
                 let was = app.seat()?.status.clone();
@@ -81,11 +86,40 @@ impl Command {
         }
         Ok(())
     }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Clear(_) => "clear",
+            Self::Close(_) => "close",
+            _ => "quit",
+        }
+    }
 }
 
-fn confirm(title: &str, command: &str, app: &mut App) {
-    let entries = [Entry::new("Stay", |_| {}), Entry::running(format!("Interrupt and {command}"), &[command, "--yes"])];
-    app.cx.open(Picker::new(title, entries));
+impl Sure {
+    /// Whether the command may go ahead. If it would stop some work, it asks instead.
+    fn lets(&self, command: &str, app: &mut App) -> Result<bool> {
+        ensure!(!(self.detach && app.is_demo), "the demo keeps nothing, so it cannot be detached");
+        let (current, mut work) = (app.current, Vec::new());
+        for (index, seat) in
+            app.seats.iter_mut().enumerate().filter(|(index, _)| command == "quit" || *index == current)
+        {
+            seat.is_detaching = self.detach;
+            // Quitting is a way to interrupt the turn that is in view.
+            let is_plain =
+                command == "quit" && index == current && roster::tally(&seat.session.status().roster).is_empty();
+            work.extend(seat.work_in_hand().filter(|_| !is_plain).map(|work| format!("{}: {work}", seat.title)));
+        }
+        if self.yes || self.detach || work.is_empty() {
+            return Ok(true);
+        }
+        let stop = Entry::running(format!("Stop it, and {command}"), &[command, "--yes"]);
+        let detach =
+            Entry::running(format!("Leave it running in the background, and {command}"), &[command, "--detach"]);
+        let entries = [Entry::new("Stay", |_| {}), stop].into_iter().chain((!app.is_demo).then_some(detach));
+        app.cx.open(Picker::new("Work is still going on", entries).note(work.join("\n")));
+        Ok(false)
+    }
 }
 
 /// Gives a fresh session the model and the mode that the person last chose.
@@ -108,7 +142,7 @@ fn resume(id: &str, app: &mut App) -> Result<()> {
     let stored = runtime.session(Some(id))?;
     match seat_of(app, &stored.id.0) {
         Some(open) => app.switch_to(open),
-        None => app.add_seat(runtime.resume(&stored, &app.flags, Attendance::Attended)?),
+        None => app.add_seat(runtime.attach(&stored, &app.flags)?),
     }
     Ok(())
 }
@@ -126,7 +160,7 @@ fn pick(app: &mut App) -> Result<()> {
     let stored = stored.filter(|listing| app.seats.iter().all(|seat| *seat.session.id() != listing.session.id)).map(
         |Listing { session, live }| {
             entry(&session.id, &session.title).aside(if live {
-                "open in another kitty".into()
+                "live in another kitty".into()
             } else {
                 describe_age(session.updated)
             })

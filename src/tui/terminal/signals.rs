@@ -6,20 +6,17 @@ use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, select_all, unfold};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::runtime::StopSignals;
+use crate::runtime::{Stop, StopSignals};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
-    Stop,
+    Stop(Stop),
     Suspend,
     Resize,
 }
 
 pub fn listen() -> io::Result<BoxStream<'static, Signal>> {
-    let stops = unfold(StopSignals::listen()?, async |mut stops| {
-        stops.next().await;
-        Some((Signal::Stop, stops))
-    });
+    let stops = unfold(StopSignals::listen()?, async |mut stops| Some((Signal::Stop(stops.next().await), stops)));
     let mut all = vec![stops.boxed()];
     for (kind, meaning) in
         [(SignalKind::from_raw(libc::SIGTSTP), Signal::Suspend), (SignalKind::window_change(), Signal::Resize)]

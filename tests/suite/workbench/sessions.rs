@@ -23,7 +23,7 @@ fn a_session_goes_on_behind_another_and_says_when_it_needs_the_person() {
     terminal.wait_for("1●");
     assert_has(terminal.raw(), "\x1b]9;kitty needs you");
     terminal.press(&ctrl('q'));
-    terminal.wait_for("1 other session still at work");
+    terminal.wait_for("slow task: a turn under way");
     terminal.press(&[ENTER, &ctrl('x'), "\t"].concat());
     terminal.wait_for("$ git push");
     terminal.press(&ctrl('q'));

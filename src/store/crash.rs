@@ -2,8 +2,11 @@
 
 use std::backtrace::Backtrace;
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+
+use futures_util::FutureExt;
 
 use crate::config::Secrets;
 use crate::util::fs;
@@ -21,6 +24,11 @@ pub fn report_panics(folder: PathBuf, secrets: Arc<Secrets>) {
         };
         *LAST_REPORT.lock().unwrap_or_else(PoisonError::into_inner) = Some(sentence);
     }));
+}
+
+/// Makes a panic in `work` an error, so that it ends that alone.
+pub async fn caught<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(|_| anyhow::anyhow!(last_report()))
 }
 
 /// A sentence about the latest panic.

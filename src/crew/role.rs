@@ -1,0 +1,230 @@
+//! Roles: Markdown files whose front matter picks an agent's model, tools and mode, and whose text instructs it.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow};
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Asset, Key, Paths, asset};
+use crate::protocol::Mode;
+use crate::util::{fs, text};
+
+const BUILT_IN: [(&str, Asset); 3] = [
+    ("explorer", asset!("roles/explorer.md")),
+    ("worker", asset!("roles/worker.md")),
+    ("reviewer", asset!("roles/reviewer.md")),
+];
+
+/// Each of kitty's tools, and what Claude Code calls the ones that it stands for.
+const TOOLS: [(&str, &[&str]); 9] = [
+    ("read", &["notebookread", "ls"]),
+    ("edit", &["multiedit", "notebookedit"]),
+    ("write", &[]),
+    ("bash", &["grep", "glob"]),
+    ("task", &["todowrite"]),
+    ("agent", &[]),
+    ("job", &["bashoutput", "killshell"]),
+    ("use", &[]),
+    ("ask", &["askuserquestion"]),
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Role {
+    pub name: String,
+    pub description: String,
+    /// Of the lead's provider. `None` is the lead's own.
+    pub model: Option<String>,
+    /// `None` is all.
+    pub tools: Option<Vec<String>>,
+    /// The most that it may have. It never has more than the lead.
+    pub mode: Option<Mode>,
+    pub prompt: String,
+}
+
+pub struct Roles {
+    /// Those from files, each name once.
+    pub all: Vec<Role>,
+    /// For each file that cannot be used: its name, and what is wrong.
+    pub mistakes: Vec<(String, String)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FrontMatter {
+    name: Option<String>,
+    description: Option<String>,
+    model: Option<String>,
+    tools: Option<Names>,
+    #[serde(rename = "disallowedtools")]
+    disallowed_tools: Option<Names>,
+    mode: Option<String>,
+    #[serde(rename = "permissionmode")]
+    permission_mode: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected tools' names, as a list or with commas")]
+enum Names {
+    Listed(Vec<String>),
+    Joined(String),
+}
+
+impl Roles {
+    /// The project's outrank the person's, which outrank the built-in ones.
+    pub fn load(paths: &Paths) -> Self {
+        let own =
+            [paths.project_settings().map(|folder| folder.join("roles")), Some(paths.origin.join(".claude/agents"))];
+        let shared = [Some(paths.home.join("roles")), std::env::home_dir().map(|home| home.join(".claude/agents"))];
+        let mut roles = Self { all: Vec::new(), mistakes: Vec::new() };
+        for folder in own.into_iter().chain(shared).flatten() {
+            let mut files = Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|file| file.path()));
+            files.sort();
+            // A link could lead a stranger's project to any file of the person's.
+            let is_role = |file: &&std::path::PathBuf| {
+                let stays = !folder.starts_with(&paths.origin)
+                    || file.canonicalize().is_ok_and(|file| file.starts_with(&paths.origin));
+                stays && file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"))
+            };
+            for file in files.iter().filter(is_role) {
+                roles.add(file, fs::read_text(file).map(Option::unwrap_or_default));
+            }
+        }
+        roles
+    }
+
+    pub fn named(&self, name: &str) -> Result<Role> {
+        let name = name.trim().to_lowercase();
+        if let Some((_, mistake)) = self.mistakes.iter().find(|(broken, _)| *broken == name) {
+            return Err(anyhow!("{mistake}"));
+        }
+        if let Some(role) = self.all.iter().find(|role| role.name == name) {
+            return Ok(role.clone());
+        }
+        let (_, role) = BUILT_IN.iter().find(|(known, _)| *known == name).with_context(|| {
+            let names =
+                BUILT_IN.iter().map(|(name, _)| (*name).into()).chain(self.all.iter().map(|role| role.name.clone()));
+            format!(
+                "there is no role \"{}\"; there are {}",
+                text::headline(&name, 40),
+                text::some_of(&Vec::from_iter(names), 20)
+            )
+        })?;
+        Role::parse(&name, role.embedded)
+    }
+
+    fn add(&mut self, file: &Path, text: std::io::Result<String>) {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        match text.map_err(Into::into).and_then(|text| Role::parse(&stem, &text)) {
+            Ok(role) if self.all.iter().any(|known| known.name == role.name) => {}
+            Ok(role) => self.all.push(role),
+            Err(error) => {
+                self.mistakes.push((stem, format!("the role in {} cannot be used: {error:#}", file.display())))
+            }
+        }
+    }
+}
+
+impl Role {
+    pub fn can_write(&self) -> bool {
+        self.mode != Some(Mode::ReadOnly)
+    }
+
+    fn parse(stem: &str, text: &str) -> Result<Self> {
+        let (front, prompt) = match text.trim_start().strip_prefix("---") {
+            Some(rest) => rest.split_once("\n---").context("its front matter has no closing ---")?,
+            None => ("", text),
+        };
+        let front: FrontMatter = serde_saphyr::from_str::<Option<_>>(&as_yaml(front))?.unwrap_or_default();
+        let (allowed, disallowed) =
+            (front.tools.map(Names::into_words), front.disallowed_tools.map(Names::into_words).unwrap_or_default());
+        let is_listed = |listed: &[String], tool: &str| listed.iter().any(|name| name == tool);
+        let has = |(tool, others): &&(&str, &[&str])| {
+            !is_listed(&disallowed, tool)
+                && allowed
+                    .as_ref()
+                    .is_none_or(|allowed| others.iter().chain([tool]).any(|name| is_listed(allowed, name)))
+        };
+        let tools = (allowed.is_some() || !disallowed.is_empty())
+            .then(|| Vec::from_iter(TOOLS.iter().filter(has).map(|(tool, _)| (*tool).to_owned())));
+        // Searching takes a shell here, which must not come with the right to write.
+        let writes = ["edit", "write", "bash"].iter().any(|tool| {
+            !is_listed(&disallowed, tool)
+                && allowed.as_ref().is_none_or(|allowed| {
+                    is_listed(allowed, tool) || *tool == "edit" && is_listed(allowed, "multiedit")
+                })
+        });
+        let only_reads = !writes || front.permission_mode.is_some_and(|mode| mode.eq_ignore_ascii_case("plan"));
+        let mode = front
+            .mode
+            .map(|mode| Key::Mode.clean(&mode).map_err(|wanted| anyhow!("its mode must be {wanted}")))
+            .transpose()?;
+        let name = front.name.unwrap_or(stem.into()).trim().to_lowercase();
+        Ok(Self {
+            name: name.chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).take(40).collect(),
+            description: text::headline(&front.description.unwrap_or_default(), 200),
+            model: front
+                .model
+                .map(|model| model.trim().to_owned())
+                .filter(|model| !model.is_empty() && !model.eq_ignore_ascii_case("inherit")),
+            tools,
+            mode: only_reads.then_some(Mode::ReadOnly).or(mode.as_deref().map(Mode::named)),
+            prompt: prompt.trim_start_matches('-').trim().into(),
+        })
+    }
+}
+
+impl Names {
+    fn into_words(self) -> Vec<String> {
+        let joined = match self {
+            Self::Listed(names) => names.join(","),
+            Self::Joined(names) => names,
+        };
+        let words = joined.to_lowercase();
+        if words.trim() == "*" {
+            return TOOLS.iter().map(|(tool, _)| (*tool).into()).collect();
+        }
+        words.split([',', ' ']).map(|word| word.split('(').next().unwrap_or_default().into()).collect()
+    }
+}
+
+/// With its keys in lower case, and a one-line description in quotes: Claude Code lets that have colons in it.
+fn as_yaml(front: &str) -> String {
+    static FIELD: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"(?m)^([A-Za-z]+):[ \t]*(.*)$"));
+    let rewrite = |field: &Captures| match (field[1].to_lowercase(), &field[2]) {
+        (key, value) if key == "description" && value.contains(": ") && !value.starts_with(['"', '\'']) => {
+            format!("{key}: {}", serde_json::json!(value))
+        }
+        (key, value) => format!("{key}: {value}"),
+    };
+    FIELD.as_ref().map_or(front.into(), |field| field.replace_all(front, rewrite).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claude_agent_keeps_its_limits() {
+        let text = "---\nName: Code Finder\ndescription: Use it when: you look. Context: #1\ntools: Read, Grep, WebFetch\nmodel: inherit\ncolor: red\n---\n\nFind it.\n";
+        let role = Role::parse("file", text).unwrap();
+        assert_eq!(
+            (&*role.name, &*role.description, &*role.prompt, &role.model),
+            ("code-finder", "Use it when: you look. Context: #1", "Find it.", &None)
+        );
+        assert_eq!((role.tools.unwrap(), role.mode), (vec!["read".to_owned(), "bash".into()], Some(Mode::ReadOnly)));
+        let role = Role::parse("own", "---\ntools: [read, edit]\nmode: Ask\n---").unwrap();
+        assert_eq!((role.tools.unwrap().len(), role.mode), (2, Some(Mode::Ask)));
+        assert_eq!(
+            Role::parse("plain", "Only words.").unwrap(),
+            Role { name: "plain".into(), prompt: "Only words.".into(), ..Role::default() }
+        );
+        assert!(
+            ["---\nmode: wild\n---", "---\ntools: [\n---", "---\nname: x"]
+                .iter()
+                .all(|text| Role::parse("x", text).is_err())
+        );
+    }
+}

@@ -1,0 +1,53 @@
+//! Adding and removing worktrees, with the person's own `git`, so that their filters and settings apply.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::util::fs;
+
+/// At `commit`, and on a new branch if one is named.
+pub fn add(source: &Path, path: &Path, branch: Option<&str>, commit: &str) -> Result<()> {
+    let start = branch.map_or(vec!["--detach"], |branch| vec!["-b", branch]);
+    let words = [&["worktree", "add", "--quiet", "--force", "--force"][..], &start, &["--"]].concat();
+    git(source, path, words.into_iter().map(OsStr::new).chain([path.as_os_str(), commit.as_ref()]))
+}
+
+/// Whatever is in it, and however much of it was made.
+pub fn remove(source: &Path, path: &Path) -> Result<()> {
+    let words = ["worktree", "remove", "--force", "--force", "--"].map(OsStr::new);
+    if git(source, path, words.into_iter().chain([path.as_os_str()])).is_err() && path.exists() {
+        std::fs::remove_dir_all(path).with_context(|| format!("cannot remove {}", path.display()))?;
+        // Git forgets one whose folder is gone.
+        git(source, path, words.into_iter().chain([path.as_os_str()])).ok();
+    }
+    Ok(())
+}
+
+/// Only if it is still at `commit`, and so holds nothing of its own.
+pub fn drop_unused_branch(source: &Path, path: &Path, branch: &str, commit: &str) {
+    git(source, path, ["update-ref", "-d", &format!("refs/heads/{branch}"), commit].map(OsStr::new)).ok();
+}
+
+fn git<'a>(source: &Path, worktree: &Path, words: impl IntoIterator<Item = &'a OsStr>) -> Result<()> {
+    let folder = worktree.parent().unwrap_or(worktree);
+    fs::create_private_dir(folder)?;
+    // One at a time. Git itself holds the lock, as its input, so one that outlives a crash is waited for too.
+    let lock = File::open(folder).and_then(|lock| lock.lock().map(|()| lock))?;
+    let mut command = Command::new("git");
+    command
+        .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-C"])
+        .arg(source)
+        .args(words)
+        .stdin(lock);
+    let output = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"]
+        .iter()
+        .fold(&mut command, |command, name| command.env_remove(name))
+        .output();
+    let output = output.context("cannot run git, which worktrees need")?;
+    ensure!(output.status.success(), "git says: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Where an agent's calls take place.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use tokio::sync::{broadcast, watch};
+
+use super::{Gate, Protector, Shell};
+use crate::board::{Actor, Board};
+use crate::config::{Config, Hook, Paths, Secrets};
+use crate::crew::{Crew, Member};
+use crate::protocol::{Delivery, Event, Mode, PlanId, Protection, SessionId, Status};
+use crate::store::Store;
+
+/// A session's agents share one shell, and those in one workspace share its gate and its checkpoints too.
+#[derive(Clone)]
+pub struct Scope {
+    pub session: SessionId,
+    /// For a child agent: itself, as it was when its spell of work began.
+    pub member: Option<Arc<Member>>,
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub paths: Paths,
+    pub secrets: Arc<Secrets>,
+    pub gate: Arc<Gate>,
+    pub shell: Arc<Shell>,
+    pub protector: Protector,
+    pub board: Board,
+    pub crew: Crew,
+    pub hooks: Vec<Hook>,
+    pub events: broadcast::Sender<Event>,
+    pub status: watch::Sender<Status>,
+}
+
+impl Scope {
+    /// Read at each call, since the person can change the lead's in mid-turn.
+    pub fn mode(&self) -> Mode {
+        let lead = self.crew.status.borrow().mode;
+        self.member.as_ref().and_then(|member| member.role.mode).map_or(lead, |most| most.min(lead))
+    }
+
+    pub fn has_board(&self) -> bool {
+        self.crew.status.borrow().has_board
+    }
+
+    /// Whether its agent has this tool. A teammate can always write to others, and a worker always has the board.
+    pub fn offers(&self, tool: &str) -> bool {
+        let is_in_role = |member: &Arc<Member>| {
+            let is_needed = tool == "agent" && member.is_teammate || tool == "task" && member.is_dispatched;
+            is_needed || member.role.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| name == tool))
+        };
+        self.member.as_ref().is_none_or(is_in_role) && (tool != "task" || self.has_board())
+    }
+
+    /// If it is awaited, its report wakes the lead.
+    pub fn start_run(&self, plan: Option<PlanId>, workers: Option<usize>, is_awaited: bool) -> Result<()> {
+        ensure!(self.mode() != Mode::ReadOnly, "nothing can be changed in read-only mode, so choose another first");
+        let plan = self.board.clone().on_plan(plan).current_with_tasks()?.heading;
+        plan.ensure_active()?;
+        self.crew.start_run(plan.id, &format!("Run {}", plan.name), workers, is_awaited)
+    }
+
+    /// Its claims last while its lead's session is open.
+    pub fn actor(&self) -> Actor {
+        let lead = Actor::agent(&self.crew.lead);
+        Actor { name: self.member.as_ref().map_or(lead.name.clone(), |member| member.name.clone()), ..lead }
+    }
+
+    pub async fn protection(&self) -> Result<Protection> {
+        let protection = self.shell.protection(&self.gate.policy.places).await?;
+        self.crew.status.send_if_modified(|status| status.protection.replace(protection).is_none());
+        Ok(protection)
+    }
+
+    /// Returns when the person has said something to the running turn.
+    pub async fn until_steered(&self) {
+        let is_steered = |status: &Status| status.queue.iter().any(|queued| queued.delivery == Delivery::Steer);
+        self.status.subscribe().wait_for(is_steered).await.ok();
+    }
+}
