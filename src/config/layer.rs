@@ -180,8 +180,13 @@ impl Layer {
                 }
             } else if let Some(key) = Key::parse(spelled) {
                 let name = profile.map_or(Name::Own(key), |profile| Name::InProfile(profile.into(), key));
-                let raw = scalar(value, text).with_context(|| format!("{place}: {key} takes a single value"))?;
-                self.settings.extend(Setting::new(name, raw, Source::File(path.into())).context(place)?);
+                let values = match value.get_ref() {
+                    DeValue::Array(values) if key == Key::WorktreeCopy => &values[..],
+                    _ => std::slice::from_ref(value),
+                };
+                let raw: Option<Vec<_>> = values.iter().map(|value| scalar(value, text)).collect();
+                let raw = raw.with_context(|| format!("{place}: {key} takes a single value"))?.join(", ");
+                self.settings.extend(Setting::new(name, &raw, Source::File(path.into())).context(place)?);
             } else {
                 self.warnings.push(format!("{place}: {}", unknown_setting(spelled)));
             }

@@ -247,6 +247,10 @@ impl Crew {
         Ok(())
     }
 
+    pub fn note_delay(&self, id: &SessionId, why: &str) -> Result<()> {
+        self.store.write(|db| self.note_reply(db, id, Some(&text::headline(why, 200)), Usage::default()))
+    }
+
     /// The limit on cost is for one request of the person's, whichever agents it takes.
     pub fn begin_request(&self) {
         self.cost_before.store(self.status.borrow().usage.cost.unwrap_or_default().to_bits(), Ordering::Relaxed);

@@ -56,7 +56,7 @@ impl Runtime {
         Ok(Bench {
             steps: Steps {
                 scope: self.scope(&lock.session, session, false)?,
-                tools: (self.tools)()?.into(),
+                tools: crate::tools::built_in()?.into(),
                 person: None,
             },
             lock,

@@ -36,7 +36,7 @@ use crate::config::{Config, Flags, Paths};
 use crate::crew::Crew;
 use crate::protocol::{Activity, Event, Mode, SessionId, Status};
 use crate::provider::Endpoint;
-use crate::step::{Gate, Protector, Scope, Shell, Steps, Tool};
+use crate::step::{Gate, Protector, Scope, Shell, Steps};
 pub use crate::store::crash;
 use crate::store::lock::SessionLock;
 pub use crate::store::sessions::Session as Stored;
@@ -58,14 +58,12 @@ pub enum Attendance {
 #[derive(Clone)]
 pub struct Runtime {
     pub config: Config,
-    /// What its agents are offered.
-    pub tools: fn() -> Result<Vec<Box<dyn Tool>>>,
     store: Store,
 }
 
 impl Runtime {
     pub fn open(config: Config) -> Result<Self> {
-        Ok(Self { store: Store::open(&config.paths)?, tools: tools::built_in, config })
+        Ok(Self { store: Store::open(&config.paths)?, config })
     }
 
     pub fn start(&self, attendance: Attendance) -> Result<Session> {
@@ -137,7 +135,7 @@ impl Runtime {
         let scope = self.scope(id, Some(id), stored.is_some())?;
         let steps = Steps {
             scope: scope.clone(),
-            tools: (self.tools)()?.into(),
+            tools: tools::built_in()?.into(),
             person: (attendance == Attendance::Attended).then_some(person),
         };
         let (journal, opened_at) = (Journal::of(&scope), self.store.read(|db| entries::last_seq(db, id))?);

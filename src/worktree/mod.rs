@@ -276,7 +276,7 @@ impl Worktree {
         let add = move || {
             git::worktree::add(&own.source, &own.path, own.branch.as_deref(), &own.commit)?;
             std::os::unix::fs::symlink(origin, Paths::origin_link(&own.path))?;
-            copied.iter().flat_map(|names| names.split([' ', ','])).try_for_each(|name| own.copy_in(name))
+            copied.iter().flat_map(|names| names.split(',')).try_for_each(|name| own.copy_in(name.trim()))
         };
         tokio::task::spawn_blocking(add).await??;
         let pair = self.pair(source).await?;

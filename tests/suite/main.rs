@@ -6,6 +6,7 @@ mod board;
 mod commands;
 mod compaction;
 mod crashes;
+mod crew;
 mod files;
 mod grants;
 mod hooks;

@@ -242,8 +242,9 @@ async fn clock(scope: &Scope, member: &Member) -> Result<Duration> {
         loop {
             tokio::select! {
                 () = &mut ticked => break,
-                event = events.recv() => if let Ok(Event::Retrying { wait_millis, .. }) = event {
+                event = events.recv() => if let Ok(Event::Retrying { reason, wait_millis, .. }) = event {
                     left += Duration::from_millis(wait_millis);
+                    scope.crew.note_delay(&member.id, &format!("retrying in {} s: {reason}", wait_millis.div_ceil(1000)))?;
                 },
             }
         }

@@ -45,6 +45,10 @@ pub fn task(arguments: Value) -> Reply {
     call("task", arguments)
 }
 
+pub fn agent(arguments: Value) -> Reply {
+    call("agent", arguments)
+}
+
 pub fn bash(command: &str) -> Reply {
     call("bash", json!({ "command": command }))
 }
@@ -61,6 +65,12 @@ impl Reply {
     pub fn streamed() -> (Self, Sender<String>) {
         let (sender, pieces) = std::sync::mpsc::channel();
         (Self { pieces: Some(Arc::new(pieces.into())), ..Self::default() }, sender)
+    }
+
+    /// It is not sent until the sender is dropped.
+    pub fn held(self) -> (Self, Sender<String>) {
+        let (streamed, sender) = Self::streamed();
+        (Self { pieces: streamed.pieces, ..self }, sender)
     }
 
     /// Both replies' calls, in one.
@@ -99,6 +109,15 @@ impl Request {
 
     pub fn said_by(&self, kind: &str) -> Vec<String> {
         self.history().into_iter().filter(|item| item.0 == kind).map(|item| item.2).collect()
+    }
+
+    /// What tells one agent's requests from another's.
+    pub fn brief(&self) -> String {
+        self.said_by("user").into_iter().next().unwrap_or_default()
+    }
+
+    pub fn replies_so_far(&self) -> usize {
+        self.messages().iter().filter(|message| message["role"] == "assistant").count()
     }
 
     fn fault(&self) -> Option<String> {
@@ -142,6 +161,16 @@ impl Model {
         Self::answering(move |_| replies.pop_front().unwrap_or_else(|| say("ALL-DONE")))
     }
 
+    /// Each agent plays the first part whose cue is in its brief, from wherever its history has got to.
+    pub fn casting<const N: usize>(parts: [(&'static str, Vec<Reply>); N]) -> Self {
+        Self::answering(move |request| {
+            let part = parts.iter().find(|(cue, _)| request.brief().contains(cue));
+            part.and_then(|(_, replies)| replies.get(request.replies_so_far()))
+                .cloned()
+                .unwrap_or_else(|| say("ALL-DONE"))
+        })
+    }
+
     pub fn answering(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let state =
@@ -167,6 +196,17 @@ impl Model {
 
     pub fn requests(&self) -> Vec<Request> {
         self.state.lock().unwrap().requests.clone()
+    }
+
+    /// Those of the agent whose brief has this cue.
+    pub fn requests_of(&self, cue: &str) -> Vec<Request> {
+        let state = self.state.lock().unwrap();
+        state.requests.iter().filter(|request| request.brief().contains(cue)).cloned().collect()
+    }
+
+    #[track_caller]
+    pub fn last_of(&self, cue: &str) -> Request {
+        self.requests_of(cue).pop().expect("that agent made no request")
     }
 
     pub fn count(&self) -> usize {

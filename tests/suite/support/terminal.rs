@@ -28,6 +28,7 @@ pub mod key {
     pub const F2: &str = "\x1bOQ";
     pub const F3: &str = "\x1bOR";
     pub const F4: &str = "\x1bOS";
+    pub const F5: &str = "\x1b[15~";
     /// In a form that cannot run together with the next key.
     pub const ESC: &str = "\x1b[27u";
     pub const ENTER: &str = "\x1b[13u";
@@ -85,8 +86,8 @@ impl Terminal {
                 if last("\x1b[?2026h") > last("\x1b[?2026l") {
                     continue;
                 }
-                frame_ended.send(Instant::now()).ok();
-                let (parser, raw) = &mut *shared.lock().unwrap();
+                let (read_at, (parser, raw)) = (Instant::now(), &mut *shared.lock().unwrap());
+                frame_ended.send(read_at).ok();
                 parser.process(&unseen);
                 raw.append(&mut unseen);
             }
@@ -106,6 +107,17 @@ impl Terminal {
         let pressed = Instant::now();
         self.press(keys);
         self.frames.recv_timeout(Duration::from_secs(10)).unwrap() - pressed
+    }
+
+    /// From sending these keys to the end of the frame that has this text, however many others come between.
+    #[allow(dead_code, reason = "only benchmarks take times")]
+    pub fn time_until(&mut self, keys: &str, text: &str) -> Duration {
+        let (seen, pressed) = (self.emulator.lock().unwrap().1.len(), Instant::now());
+        self.press(keys);
+        while memchr::memmem::find(&self.emulator.lock().unwrap().1[seen..], text.as_bytes()).is_none() {
+            self.frames.recv_timeout(Duration::from_secs(10)).unwrap();
+        }
+        pressed.elapsed()
     }
 
     /// Pastes the text, then presses Enter.
