@@ -75,17 +75,16 @@ impl Pair {
         self.files(&self.own).await
     }
 
+    /// The files that have the markers of a conflict.
+    pub async fn unresolved(&self) -> Result<Vec<String>> {
+        Ok(unresolved(&self.own_files().await?, &self.base()?))
+    }
+
     /// As one step of `session`'s. The base stays, so that it can be taken back and tried again.
     pub async fn merge(&self, own: Files, session: Option<SessionId>, subject: String) -> Result<Merge> {
         let base = self.base()?;
         self.in_turn(&self.source, move |source, turn| {
-            let has_markers = |text: Vec<u8>| {
-                text.split(|byte| *byte == b'\n').any(|line| line.trim_ascii_end() == MARK_OF_CONFLICT.as_bytes())
-            };
-            let changes = own.changes_since(&base);
-            let unresolved = shown(
-                changes.iter().filter(|change| own.read(change).is_some_and(has_markers)).map(|change| &change.name),
-            );
+            let unresolved = unresolved(&own, &base);
             let plan = Plan::by(session.clone(), source.plan_merge(&turn, &base, &own)?);
             Ok(if !unresolved.is_empty() {
                 Merge::Unresolved(unresolved)
@@ -155,6 +154,14 @@ impl Pair {
     ) -> Result<T> {
         of.in_turn(&self.cancel, work).await?.context("it was interrupted")
     }
+}
+
+fn unresolved(own: &Files, base: &BTreeMap<Name, State>) -> Vec<String> {
+    let has_markers = |text: Vec<u8>| {
+        text.split(|byte| *byte == b'\n').any(|line| line.trim_ascii_end() == MARK_OF_CONFLICT.as_bytes())
+    };
+    let changes = own.changes_since(base);
+    shown(changes.iter().filter(|change| own.read(change).is_some_and(has_markers)).map(|change| &change.name))
 }
 
 fn shown<'a>(names: impl IntoIterator<Item = &'a Name>) -> Vec<String> {

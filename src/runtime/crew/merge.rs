@@ -52,6 +52,10 @@ impl Delivery<'_> {
         };
         let mut pair = worktree.pair(&home.scope).await?;
         pair.cancel = self.cancel.clone();
+        // Before the checks, which would fail without saying why. A crash can come between a conflict and its news.
+        if let paths @ [_, ..] = &pair.unresolved().await?[..] {
+            return Ok(conflict_in(paths));
+        }
         let pending = pair.merges_after(&self.member.id, self.member.accepted_through).await?;
         if pending.is_empty()
             && let Some(why) = self.check(own, Stakes::Trial).await?
@@ -67,15 +71,8 @@ impl Delivery<'_> {
             Merge::Made { change, paths } => {
                 (Some(change), format!("\n[Its work is merged, as change {change}: {}]", named(&paths)))
             }
-            Merge::Conflicts(_) => {
-                let why = format!("Your work conflicts with others' in {}.", named(&pair.refresh().await?));
-                let advice = "Their files are now in your worktree. Where you both changed the same lines, the file has both, between \
-                              <<<<<<< and >>>>>>>. Keep what each meant, remove the markers, and stop again.";
-                return Ok(Verdict::SentBack { why, advice });
-            }
-            Merge::Unresolved(paths) => {
-                return Ok(mend(format!("There are still conflict markers in {}.", named(&paths))));
-            }
+            Merge::Conflicts(_) => return Ok(conflict_in(&pair.refresh().await?)),
+            Merge::Unresolved(paths) => return Ok(conflict_in(&paths)),
             Merge::TooLarge(paths) => {
                 return Ok(mend(format!(
                     "These are too large to be merged, so delete or ignore them: {}.",
@@ -161,5 +158,13 @@ impl Delivery<'_> {
             }
         }
         Ok(None)
+    }
+}
+
+fn conflict_in(paths: &[String]) -> Verdict {
+    Verdict::SentBack {
+        why: format!("Your work conflicts with others' in {}.", text::some_of(paths, MOST_NAMED)),
+        advice: "Their files are now in your worktree. Where you both changed the same lines, the file has both, between \
+                 <<<<<<< and >>>>>>>. Keep what each meant, remove the markers, and stop again.",
     }
 }

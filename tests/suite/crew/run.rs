@@ -64,7 +64,8 @@ fn workers() -> Model {
     })
 }
 
-fn assert_finished(desk: &Desk, model: &Model) {
+/// Returns how often work was sent back for a conflict.
+fn assert_finished(desk: &Desk, model: &Model) -> usize {
     assert_eq!(desk.statuses().matches(" verified").count(), 12, "{}", desk.statuses());
     let files = "README.md a1.txt a2.txt a3.txt a4.txt b1.txt b2.txt b3.txt b4.txt c1.txt c2.txt c3.txt c4.txt shared.txt uncommitted.txt\n";
     assert_eq!(desk.sh("echo *; cat [abc]?.txt | uniq; cat shared.txt"), format!("{files}good\nowners: a2 b2\n"));
@@ -82,8 +83,10 @@ fn assert_finished(desk: &Desk, model: &Model) {
         complaints.extend(letters(last).into_iter().filter(|letter| !letter.contains("You were stopped")));
     }
     let count = |words| complaints.iter().filter(|complaint| complaint.contains(words)).count();
-    assert_eq!((count("conflicts with"), count("failed\n"), complaints.len()), (1, 1, 2), "{complaints:#?}");
+    let conflicts = count("conflicts with");
+    assert_eq!((count("failed\n"), complaints.len() - conflicts), (1, 1), "{complaints:#?}");
     model.assert_histories_were_sound();
+    conflicts
 }
 
 #[test]
@@ -97,13 +100,12 @@ fn three_workers_finish_twelve_tasks_through_a_conflict_and_a_failing_check() {
         at_work += i32::from(line.contains(" takes ")) - i32::from(line.contains(" has finished "));
         assert!(at_work <= 3, "{}", ran.err);
     }
-    assert_finished(&desk, &model);
-    assert_eq!(desk.changes().len(), 12);
+    assert_eq!((assert_finished(&desk, &model), desk.changes().len()), (1, 12));
 }
 
 #[test]
 fn the_same_run_killed_at_random_moments_ends_the_same() {
-    let seeds = std::env::var("SEEDS").map_or(2, |count| count.parse().unwrap());
+    let seeds = std::env::var("KILLED_RUNS").map_or(2, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let (desk, model, mut random) = (Desk::new(), workers(), fastrand::Rng::with_seed(seed));
         twelve_tasks(&desk);
@@ -116,14 +118,16 @@ fn the_same_run_killed_at_random_moments_ends_the_same() {
             std::thread::sleep(Duration::from_millis(120).mul_f64(random.f64().powi(2)));
             kitty.kill().unwrap();
             let ran = Run::from(kitty.wait_with_output().unwrap());
-            if ran.code.is_some() || ran.out.contains("The plan is done") {
-                assert_has(&ran.out, "The plan is done");
+            let has_ended = "SELECT count(*) FROM sessions WHERE run ->> 'has_ended'";
+            if desk.database().query_row(has_ended, [], |row| row.get(0)).unwrap() {
                 break;
             }
+            assert_eq!(ran.code, None, "{ran:#?}");
             kills += 1;
         }
         assert!(kills >= 3, "seed {seed}");
-        assert_finished(&desk, &model);
+        // A crash while the conflict is written into a worktree leaves the old base, so it is met once more.
+        assert!((1..=2).contains(&assert_finished(&desk, &model)));
     }
 }
 
