@@ -5,6 +5,8 @@ ALTER TABLE sessions ADD COLUMN team TEXT COLLATE NOCASE;
 ALTER TABLE sessions ADD COLUMN run TEXT;
 -- Its turn was set down between steps, for another process to go on with.
 ALTER TABLE sessions ADD COLUMN is_handed_over INTEGER NOT NULL DEFAULT 0;
+-- What it waits for the person to answer, in a line. It means something only while the session is open.
+ALTER TABLE sessions ADD COLUMN question TEXT;
 CREATE INDEX sessions_by_lead ON sessions (lead) WHERE lead IS NOT NULL;
 
 ALTER TABLE tidings RENAME TO inbox;
@@ -52,4 +54,13 @@ CREATE TABLE worktree_bases (
     path      BLOB NOT NULL,
     state     BLOB NOT NULL,
     PRIMARY KEY (workspace, path)
+) STRICT, WITHOUT ROWID;
+
+-- What a worktree's base was before a merge moved it. It counts again if that merge is undone.
+CREATE TABLE worktree_merges (
+    workspace INTEGER NOT NULL REFERENCES worktrees ON DELETE CASCADE,
+    change    INTEGER NOT NULL REFERENCES changes ON DELETE CASCADE,
+    path      BLOB NOT NULL,
+    state     BLOB NOT NULL,
+    PRIMARY KEY (change, path)
 ) STRICT, WITHOUT ROWID;

@@ -21,6 +21,7 @@ use crate::protocol::{
 };
 use crate::step::{Ask, Scope, Steps};
 use crate::store::{inbox, queue, sessions};
+use crate::util::text;
 
 /// From front ends, and from any agent with a question for the person.
 pub type Channels = (mpsc::Receiver<Command>, mpsc::Receiver<Ask>);
@@ -262,6 +263,11 @@ impl Mailbox {
                 self.cancel.cancel();
                 self.report(self.scope.crew.stop_all());
             }
+            Some(Command::StopAll) => {
+                self.handle(Some(Command::Interrupt));
+                let jobs = self.scope.crew.jobs().unwrap_or_default().into_iter().filter(|job| job.end.is_none());
+                jobs.for_each(|job| self.direct_job(job.number, Direction::Stop));
+            }
             Some(Command::Background) => self.scope.crew.backgrounding.notify_waiters(),
             Some(Command::Direct { target: Target::Agent(name), direction }) => {
                 self.report(self.scope.crew.direct(&name, direction))
@@ -391,10 +397,17 @@ impl Mailbox {
         self.questions_asked += 1;
         let id = QuestionId(self.questions_asked);
         self.question = Some((id, answer));
+        self.note_question(Some(&text::headline(&question.action, 200)));
         self.journal.update(|status| status.question = Some(Question { id, ..question }));
     }
 
+    /// For `kitty status`, which can do without it.
+    fn note_question(&self, question: Option<&str>) {
+        self.journal.store.write(|db| sessions::set_question(db, &self.journal.session, question)).ok();
+    }
+
     fn close_question(&mut self) {
+        self.note_question(None);
         self.question = None;
         self.journal.update(|status| status.question = None);
     }

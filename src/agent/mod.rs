@@ -251,8 +251,7 @@ impl Agent {
 
     /// One turn. It can change model between any two requests.
     async fn converse(&mut self, asks_for_plan: bool) -> Result<(), Halt> {
-        let mut progress =
-            turn::Progress::new(&self.config, self.steps.scope.member.as_ref().and_then(|member| member.most_cost));
+        let mut progress = turn::Progress::new(&self.config);
         if let Some(unfinished) = self.handed_over.take() {
             if self.turn().await?.go_on(unfinished, &mut progress).await?.is_break() {
                 return Ok(());

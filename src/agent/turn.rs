@@ -51,10 +51,7 @@ impl From<anyhow::Error> for Halt {
 pub struct Progress {
     max_steps: Option<u64>,
     max_cost: Option<f64>,
-    /// For a child agent alone.
-    own_max_cost: Option<f64>,
     steps: u64,
-    pub cost: f64,
     pub pressure: Pressure,
     nudges: u32,
     repeats: Repeats,
@@ -69,13 +66,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(config: &Config, own_max_cost: Option<f64>) -> Self {
-        Self {
-            own_max_cost,
-            max_steps: config.value(Key::MaxSteps),
-            max_cost: config.value(Key::MaxCost),
-            ..Self::default()
-        }
+    pub fn new(config: &Config) -> Self {
+        Self { max_steps: config.value(Key::MaxSteps), max_cost: config.value(Key::MaxCost), ..Self::default() }
     }
 }
 
@@ -117,7 +109,6 @@ impl Turn<'_> {
             reply.parts.retain(|part| !matches!(part, Part::Call(_)));
         }
         progress.steps += 1;
-        progress.cost += reply.usage.cost.unwrap_or_default();
         progress.pressure.relieve();
         progress.conceded.clear();
         self.warn_of_truncation(&reply, progress)?;
@@ -244,9 +235,11 @@ impl Turn<'_> {
     fn check_limits(&self, progress: &Progress) -> Result<(), Halt> {
         let endpoint = self.context.client.endpoint();
         let spent = self.journal.crew.cost_of_request();
+        let overspent =
+            self.steps.scope.member.as_ref().map_or(Ok(None), |member| self.journal.crew.overspending(member))?;
         let reason = match (progress.max_steps, progress.max_cost) {
-            _ if progress.own_max_cost.is_some_and(|limit| progress.cost >= limit) => {
-                format!("stopped at ${:.4}, past the cost limit that it was given", progress.cost)
+            _ if let Some(spent) = overspent => {
+                format!("stopped at ${spent:.4}, past the cost limit that it was given")
             }
             (Some(limit), _) if progress.steps >= limit => {
                 format!("stopped at the limit of {} (--max-steps)", text::count(limit, "step"))

@@ -38,7 +38,7 @@ use picture::{Picture, Updates};
 pub use plan::{Choice, Plan};
 use serde::{Deserialize, Serialize};
 pub use state::{FileChange, Name, State, is_chosen, name_of, path_of};
-pub use transfer::{Files, MARK_OF_CONFLICT};
+pub use transfer::{Files, MARK_OF_CONFLICT, THEIR_SIDE};
 use walk::Walker;
 use watch::{Suspects, Watcher};
 

@@ -1,6 +1,6 @@
 //! Bringing one workspace's changes into another, by three-way merge.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -14,6 +14,9 @@ use super::{Checkpoints, Kind, Plan, Turn, merge, rows};
 /// How the first line of a conflict reads in a worktree's file.
 pub const MARK_OF_CONFLICT: &str = "<<<<<<< yours";
 
+/// How the name starts of a file with the other side of a conflict that cannot be marked.
+pub const THEIR_SIDE: &str = "kitty-theirs.";
+
 /// What a workspace has that is not ignored, and where to get it from.
 #[derive(Clone)]
 pub struct Files {
@@ -23,11 +26,13 @@ pub struct Files {
 }
 
 impl Files {
-    /// One that has only come to be ignored has not been deleted.
+    /// One that has only come to be ignored has not been deleted, nor has one that was too large to come along.
     pub fn changes_since(&self, base: &BTreeMap<Name, State>) -> Vec<FileChange> {
         let state = |states: &BTreeMap<Name, State>, name| states.get(name).copied().unwrap_or(State::Absent);
         let is_gone = |name: &&Name| {
-            !self.states.contains_key(*name) && self.root.join(path_of(name)).symlink_metadata().is_err()
+            !self.states.contains_key(*name)
+                && base[*name] != State::Skipped
+                && self.root.join(path_of(name)).symlink_metadata().is_err()
         };
         let names = self.states.keys().chain(base.keys().filter(is_gone));
         let changes = names.map(|name| FileChange {
@@ -54,6 +59,19 @@ impl Checkpoints {
         Ok(Files { states, root: self.root().into(), objects: self.picture.objects.folder.clone() })
     }
 
+    /// The ignored files that `edit` or `write` has changed. Unlike a build's, they were meant.
+    pub fn ignored_work(&mut self, turn: &Turn) -> Result<BTreeSet<Name>> {
+        let (files, mut found) = (self.files_now(turn)?, BTreeSet::new());
+        let is_exact = |subject: &str| subject.starts_with("edit ") || subject.starts_with("write ");
+        for change in self.changes()?.iter().filter(|change| !change.undone && is_exact(&change.subject)) {
+            found.extend(self.files(change.id)?.into_iter().map(|file| file.name));
+        }
+        found.retain(|name| {
+            !name.starts_with(b"/") && !files.states.contains_key(name) && self.root().join(path_of(name)).is_file()
+        });
+        Ok(found)
+    }
+
     /// What it takes to make here the changes that `theirs` has had since `base`.
     pub fn plan_merge(&mut self, turn: &Turn, base: &BTreeMap<Name, State>, theirs: &Files) -> Result<Plan> {
         self.catch_up(turn)?;
@@ -66,7 +84,8 @@ impl Checkpoints {
         self.reverse_all(Plan::default(), changes.iter().map(|change| (change.reversed(), Kind::Step)).collect(), false)
     }
 
-    /// Adds to the plan both sides of each conflict, between markers. A file that is not text stays as it is.
+    /// Adds to the plan both sides of each conflict, between markers. If they are not both text, theirs gets a file
+    /// of its own, so that somebody still has to choose.
     pub fn mark_conflicts(&self, plan: &mut Plan, base: &BTreeMap<Name, State>, theirs: &Files) -> Result<()> {
         let ours = self.picture.store.read(|db| rows::states(db, self.picture.workspace))?;
         let text = |id: Option<Oid>| {
@@ -77,6 +96,19 @@ impl Checkpoints {
                 [base, &ours, &theirs.states].map(|states| text(states.get(name).and_then(|state| state.object())));
             let (Some(&before @ State::File { mode, .. }), Some(own), Some(other)) = (ours.get(name), own, other)
             else {
+                let after = match theirs.states.get(name) {
+                    Some(file @ State::File { .. }) => *file,
+                    _ => State::File {
+                        mode: 0o644,
+                        contents: self
+                            .picture
+                            .objects
+                            .put(b"They have deleted it, or made it a folder or a link.\n")?,
+                    },
+                };
+                let flat = name.iter().map(|byte| if *byte == b'/' { b'_' } else { *byte });
+                let name: Name = THEIR_SIDE.bytes().chain(flat.skip(name.len().saturating_sub(200))).collect();
+                plan.writes.push(FileChange { before: ours.get(&name).copied().unwrap_or(State::Absent), name, after });
                 continue;
             };
             let was = was.unwrap_or_default();
@@ -98,6 +130,7 @@ impl Checkpoints {
             });
         }
         plan.writes.sort_by(|a, b| a.name.cmp(&b.name));
+        plan.writes.dedup_by(|a, b| a.name == b.name);
         Ok(())
     }
 }

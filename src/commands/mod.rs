@@ -33,7 +33,7 @@ use crate::util::text;
 pub enum Shared {
     /// The task board, where verified is proven
     Lkb(lkb::Args),
-    /// List, search, show, export, fork or delete sessions
+    /// List, search, show, export, fork, stop or delete sessions
     Sessions(sessions::Args),
     #[command(flatten)]
     History(history::History),

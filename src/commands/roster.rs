@@ -17,6 +17,7 @@ pub struct Line {
     pub state: Standing,
     pub doing: String,
     pub links: Vec<String>,
+    pub takes_messages: bool,
     /// Empty for a job.
     pub spent: String,
     pub ended: Option<Timestamp>,
@@ -60,6 +61,7 @@ impl Line {
             state: agent.state,
             doing: task + &agent.doing,
             links: Vec::new(),
+            takes_messages: true,
             spent: format!("{} tok{cost}", describe_tokens(agent.usage.input + agent.usage.output)),
             started: agent.started,
             ended: agent.ended,
@@ -76,6 +78,7 @@ impl Line {
             state: job.state,
             doing: ending.map(|ending| format!("{ending}: ")).unwrap_or_default() + &text::headline(&job.command, 200),
             links: job.links.clone(),
+            takes_messages: job.takes_input && job.state.is_live(),
             spent: String::new(),
             started: job.started,
             ended: job.ended,

@@ -48,6 +48,11 @@ enum Action {
         /// Any unique start of an id [default: the latest]
         id: Option<String>,
     },
+    /// Stop a session's turn, agents and jobs, wherever they are running
+    Stop {
+        /// Any unique start of an id [default: the latest]
+        id: Option<String>,
+    },
     /// Delete sessions and their commands' logs
     Delete {
         #[arg(required = true)]
@@ -101,6 +106,11 @@ pub fn run(Args { action, all }: Args, call: &mut Invocation) -> Result<()> {
         Action::Fork { id, before } => {
             let copy = runtime.fork(&runtime.session(id.as_deref().or(call.session()))?.id, before)?;
             call.report(&json!({ "id": copy }), || copy.to_string())
+        }
+        Action::Stop { id } => {
+            let session = runtime.session(id.as_deref().or(call.session()))?;
+            runtime.stop(&session.id)?;
+            call.report(&session, || format!("Stopped {}: {}", session.id, session.title))
         }
         Action::Delete { ids } => {
             // All are looked up first, so that a mistyped one deletes nothing.

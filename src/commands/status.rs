@@ -10,6 +10,9 @@ use crate::runtime::Listing;
 /// How many sessions are looked at for work that a crash has left.
 const MOST_RECENT: usize = 50;
 
+/// With what it waits for the person to answer.
+type Crew<'a> = (&'a Listing, Roster, Option<String>);
+
 pub fn run(call: &mut Invocation) -> Result<()> {
     let runtime = call.runtime()?;
     let (config, sessions) = (&runtime.config, runtime.sessions(false, None)?);
@@ -20,10 +23,20 @@ pub fn run(call: &mut Invocation) -> Result<()> {
     let mut crews = Vec::new();
     for (at, listing) in sessions.iter().enumerate().filter(|(at, listing)| listing.live || *at < MOST_RECENT) {
         let roster = runtime.roster(&listing.session.id)?;
+        let question = runtime.open_question(&listing.session.id)?.filter(|_| listing.live);
         let is_shown = (listing.live || at == 0) && roster != Roster::default() || !roster::tally(&roster).is_empty();
-        crews.extend(is_shown.then_some((listing, roster)));
+        crews.extend((is_shown || question.is_some()).then_some((listing, roster, question)));
     }
-    let described = |(listing, roster): &(&Listing, Roster)| json!({ "session": listing.session.id, "live": listing.live, "dispatching": roster.is_dispatching, "agents": roster.agents, "jobs": roster.jobs });
+    let described = |(listing, roster, question): &Crew| {
+        json!({
+            "session": listing.session.id,
+            "live": listing.live,
+            "question": question,
+            "dispatching": roster.is_dispatching,
+            "agents": roster.agents,
+            "jobs": roster.jobs,
+        })
+    };
     let data = json!({ "crews": Vec::from_iter(crews.iter().map(described)),
         "workspace": config.paths.workspace.to_string_lossy(),
         "branch": branch,
@@ -62,9 +75,10 @@ pub fn run(call: &mut Invocation) -> Result<()> {
     })
 }
 
-fn describe_crew((Listing { session, live }, roster): &(&Listing, Roster)) -> String {
+fn describe_crew((Listing { session, live }, roster, question): &Crew) -> String {
     let (id, tally) = (&session.id, roster::tally(roster));
     let state = match (live, tally.is_empty()) {
+        _ if let Some(question) = question => format!("`kitty attach {id}` opens it. It waits for you: {question}"),
         (true, false) => format!("{tally}; `kitty attach {id}` opens it"),
         (false, false) => format!("kitty stopped with {tally}; `kitty resume {id}` takes that up"),
         (_, true) => "nothing is running".into(),

@@ -23,6 +23,9 @@ pub struct Job {
     pub end: Option<(End, Timestamp)>,
     pub ports: Vec<Port>,
     pub is_paused: bool,
+    pub takes_input: bool,
+    /// What the sandbox seems to have stopped, for the model.
+    pub hint: Option<String>,
     /// How much of its output its owner has been given.
     pub read_to: u64,
 }
@@ -46,6 +49,7 @@ impl Job {
             owner: self.owner.clone(),
             command: self.command.clone(),
             state,
+            takes_input: self.takes_input,
             ending: self.end.as_ref().map(|(end, _)| end.to_string()),
             links: self.ports.iter().map(|port| format!("http://localhost:{}", port.on_host)).collect(),
             started: self.started,
@@ -100,7 +104,13 @@ impl Crew {
     }
 
     /// Its owner is told in the same transaction, and so exactly once.
-    pub fn end_job(&self, number: JobNumber, end: End, news: impl FnOnce(&Job) -> String) -> Result<()> {
+    pub fn end_job(
+        &self,
+        number: JobNumber,
+        end: End,
+        hint: Option<String>,
+        news: impl FnOnce(&Job) -> String,
+    ) -> Result<()> {
         self.write(|db| {
             let mut job = self.job_in(db, number)?;
             if job.end.is_some() {
@@ -110,6 +120,7 @@ impl Crew {
             let is_there = owner.as_ref().is_none_or(|owner| owner.is_teammate || owner.state == State::Working);
             let wakes = is_there && end != End::Stopped;
             (job.end, job.ports, job.is_paused) = (Some((end, Timestamp::now())), Vec::new(), false);
+            job.hint = hint;
             if wakes && owner.is_some() {
                 rows::change(db, &job.owner, |owner| owner.wake(false))?;
             }
@@ -118,7 +129,7 @@ impl Crew {
                 &job.owner,
                 &Letter { sender: Some(job.topic()), topic: Some(job.topic()), wakes, text: news(&job) },
             )?;
-            self.put_job(db, &job)
+            self.put_job(db, &job).and_then(|()| super::roster::correct(db, &self.lead))
         })
     }
 

@@ -30,6 +30,7 @@ pub struct Member {
     pub place: Place,
     /// For each spell of work.
     pub most_millis: Option<u64>,
+    /// For all its life, with whatever it starts.
     pub most_cost: Option<f64>,
 
     pub state: State,
@@ -41,6 +42,8 @@ pub struct Member {
     pub is_awaited: bool,
     /// It was stopped along with everyone else, so a run that goes on may wake it.
     pub was_interrupted: bool,
+    /// The messages that it has had from others since its parent or the person last gave it anything.
+    pub chatter: u32,
     pub is_queued: bool,
     pub is_paused: bool,
     /// It waits for the person's answer.

@@ -25,9 +25,9 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, Key};
-use crate::protocol::{Direction, LetterId, Roster, SessionId, Status, Usage};
+use crate::protocol::{Direction, LetterId, Roster, SessionId, Standing, Status, Usage};
 use crate::store::inbox::{self, Letter};
-use crate::store::{Connection, Store};
+use crate::store::{Connection, Store, sessions};
 use crate::util::text;
 
 /// What agents call the one that the person talks to.
@@ -35,6 +35,8 @@ pub const LEAD: &str = "lead";
 pub const EVERYONE: &str = "all";
 const USUAL_MOST_LIVE: usize = 16;
 const USUAL_DEPTH: u8 = 2;
+/// Agents that only answer each other would otherwise never stop.
+const MOST_CHATTER: u32 = 20;
 const LONGEST_LETTER: usize = 30_000;
 
 #[derive(Clone)]
@@ -120,7 +122,10 @@ impl Crew {
 
     /// For a session that has just been opened again.
     pub fn take_up(&self) -> Result<Roster> {
-        self.store.write(|db| restate(db, &self.lead).and_then(|()| roster(db, &self.lead)))
+        self.store.write(|db| {
+            sessions::set_question(db, &self.lead, None)?;
+            restate(db, &self.lead).and_then(|()| roster(db, &self.lead))
+        })
     }
 
     /// What is going on, for a model. With an agent, only what that one started.
@@ -182,15 +187,39 @@ impl Crew {
             Some(id) => self.member(id)?.name,
         };
         let letter = Letter { sender: Some(sender), topic: None, wakes: true, text: text.into() };
-        self.write(|db| {
-            for (id, _) in &recipients {
-                inbox::post(db, id, &letter)?;
-                if *id != self.lead {
-                    rows::change(db, id, |member| member.wake(from == Some(&member.parent)))?;
+        let deliver = |db: &Connection, (id, name): (SessionId, String)| {
+            let member = (id != self.lead).then(|| rows::get(db, &id)).transpose()?;
+            let is_order = from
+                .is_none_or(|from| *from == self.lead || member.as_ref().is_none_or(|member| member.parent == *from));
+            let Some(member) = member.filter(|_| !is_order) else {
+                if id != self.lead {
+                    rows::change(db, &id, |member| {
+                        member.chatter = 0;
+                        member.wake(from == Some(&member.parent));
+                    })?;
                 }
-            }
-            Ok(recipients.into_iter().map(|(_, name)| name).collect())
-        })
+                return inbox::post(db, &id, &letter).map(|()| name);
+            };
+            ensure!(
+                member.chatter < MOST_CHATTER,
+                "{name} has had {MOST_CHATTER} messages with no word from above, so nothing was sent; end your turn, or write to {LEAD}"
+            );
+            // What has failed or been stopped is not for a peer to start again.
+            let wakes = matches!(member.standing(), Standing::Idle) || member.state == State::Working;
+            rows::change(db, &id, |member| {
+                member.chatter += 1;
+                if wakes {
+                    member.wake(false);
+                }
+            })?;
+            inbox::post(db, &id, &Letter { wakes, ..letter.clone() })?;
+            Ok(if wakes {
+                name
+            } else {
+                format!("{name} (who has stopped, and reads it only if woken by whoever started them)")
+            })
+        };
+        self.write(|db| recipients.into_iter().map(|recipient| deliver(db, recipient)).collect())
     }
 
     /// kitty's own word to a member that is at work, which goes on because of it.
@@ -260,6 +289,16 @@ impl Crew {
         self.status.borrow().usage.cost.unwrap_or_default() - f64::from_bits(self.cost_before.load(Ordering::Relaxed))
     }
 
+    /// What was spent under the nearest limit that has been passed, of this member's and its ancestors'.
+    pub fn overspending(&self, member: &Member) -> Result<Option<f64>> {
+        let spent =
+            member.most_cost.map(|_| self.store.read(|db| rows::cost_under(db, &self.lead, &member.id))).transpose()?;
+        match spent.filter(|_| spent >= member.most_cost) {
+            None if member.parent != self.lead => self.overspending(&self.member(&member.parent)?),
+            spent => Ok(spent),
+        }
+    }
+
     fn settle_in(&self, db: &Connection, id: &SessionId, ending: Ending, words: &str, may_wake: bool) -> Result<()> {
         let member = rows::get(db, id)?;
         if member.state != State::Working {
@@ -278,6 +317,7 @@ impl Crew {
         if !goes_on {
             inbox::quieten(db, id)?;
         }
+        roster::correct(db, &self.lead)?;
         // The dispatcher speaks for its workers.
         if member.is_dispatched {
             return Ok(());

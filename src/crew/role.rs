@@ -17,12 +17,15 @@ const BUILT_IN: [(&str, Asset); 3] = [
     ("reviewer", asset!("roles/reviewer.md")),
 ];
 
+/// Stands for such as `Bash(git diff:*)`, which is met by a shell that can only read.
+const PART_OF_BASH: &str = "bash(";
+
 /// Each of kitty's tools, and what Claude Code calls the ones that it stands for.
 const TOOLS: [(&str, &[&str]); 9] = [
     ("read", &["notebookread", "ls"]),
     ("edit", &["multiedit", "notebookedit"]),
     ("write", &[]),
-    ("bash", &["grep", "glob"]),
+    ("bash", &["grep", "glob", PART_OF_BASH]),
     ("task", &["todowrite"]),
     ("agent", &[]),
     ("job", &["bashoutput", "killshell"]),
@@ -41,6 +44,8 @@ pub struct Role {
     pub tools: Option<Vec<String>>,
     /// The most that it may have. It never has more than the lead.
     pub mode: Option<Mode>,
+    /// Its commands can change nothing, even if its other tools can.
+    pub only_searches: bool,
     pub prompt: String,
 }
 
@@ -117,12 +122,17 @@ impl Roles {
 
     fn add(&mut self, file: &Path, text: std::io::Result<String>) {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        // A broken file must not let another role of its name apply in silence.
+        let named = text
+            .iter()
+            .flat_map(|text| text.lines())
+            .find_map(|line| Some(line.strip_prefix("name:")?.trim().to_lowercase()));
         match text.map_err(Into::into).and_then(|text| Role::parse(&stem, &text)) {
             Ok(role) if self.all.iter().any(|known| known.name == role.name) => {}
             Ok(role) => self.all.push(role),
-            Err(error) => {
-                self.mistakes.push((stem, format!("the role in {} cannot be used: {error:#}", file.display())))
-            }
+            Err(error) => self
+                .mistakes
+                .push((named.unwrap_or(stem), format!("the role in {} cannot be used: {error:#}", file.display()))),
         }
     }
 }
@@ -130,6 +140,18 @@ impl Roles {
 impl Role {
     pub fn can_write(&self) -> bool {
         self.mode != Some(Mode::ReadOnly)
+    }
+
+    /// With no more than `parent` has.
+    pub fn within(mut self, parent: &Self) -> Self {
+        if let Some(allowed) = &parent.tools {
+            self.tools.get_or_insert_with(|| allowed.clone()).retain(|tool| allowed.contains(tool));
+        }
+        Self {
+            mode: self.mode.into_iter().chain(parent.mode).min(),
+            only_searches: self.only_searches || parent.only_searches,
+            ..self
+        }
     }
 
     fn parse(stem: &str, text: &str) -> Result<Self> {
@@ -140,6 +162,7 @@ impl Role {
         let front: FrontMatter = serde_saphyr::from_str::<Option<_>>(&as_yaml(front))?.unwrap_or_default();
         let (allowed, disallowed) =
             (front.tools.map(Names::into_words), front.disallowed_tools.map(Names::into_words).unwrap_or_default());
+        let disallowed = Vec::from_iter(disallowed.into_iter().map(|name| name.trim_end_matches('(').to_owned()));
         let is_listed = |listed: &[String], tool: &str| listed.iter().any(|name| name == tool);
         let has = |(tool, others): &&(&str, &[&str])| {
             !is_listed(&disallowed, tool)
@@ -169,6 +192,7 @@ impl Role {
                 .model
                 .map(|model| model.trim().to_owned())
                 .filter(|model| !model.is_empty() && !model.eq_ignore_ascii_case("inherit")),
+            only_searches: allowed.is_some_and(|allowed| !is_listed(&allowed, "bash")),
             tools,
             mode: only_reads.then_some(Mode::ReadOnly).or(mode.as_deref().map(Mode::named)),
             prompt: prompt.trim_start_matches('-').trim().into(),
@@ -186,7 +210,14 @@ impl Names {
         if words.trim() == "*" {
             return TOOLS.iter().map(|(tool, _)| (*tool).into()).collect();
         }
-        words.split([',', ' ']).map(|word| word.split('(').next().unwrap_or_default().into()).collect()
+        let name = |word: &str| {
+            if word.starts_with(PART_OF_BASH) {
+                PART_OF_BASH.into()
+            } else {
+                word.split('(').next().unwrap_or_default().into()
+            }
+        };
+        words.split([',', ' ']).map(name).collect()
     }
 }
 

@@ -54,6 +54,11 @@ pub fn restate(db: &Connection, lead: &SessionId) -> Result<()> {
     inbox::post(db, lead, &Letter { topic: Some(TOPIC.into()), text, ..Letter::default() })
 }
 
+/// Keeps any such word that is still on its way from contradicting later news.
+pub(super) fn correct(db: &Connection, lead: &SessionId) -> Result<()> {
+    if inbox::list(db, lead, Some(TOPIC))?.is_empty() { Ok(()) } else { restate(db, lead) }
+}
+
 /// With an agent, only what that one started and what is not over.
 pub(super) fn in_words(roster: &Roster, of: Option<&SessionId>) -> Option<String> {
     let agents = roster

@@ -91,3 +91,12 @@ pub fn note_reply(db: &Connection, lead: &SessionId, id: &SessionId, doing: Opti
         .execute(params![doing, id.0])?;
     sessions::touch(db, lead, jiff::Timestamp::now(), None, usage)
 }
+
+/// Its own, and all of its descendants'.
+pub fn cost_under(db: &Connection, lead: &SessionId, id: &SessionId) -> Result<f64> {
+    let mut query = db.prepare_cached(
+        "WITH RECURSIVE family (id) AS (SELECT ?2 UNION SELECT session FROM members, family WHERE lead = ?1 AND body ->> 'parent' = id)
+         SELECT total(usage ->> 'cost') FROM sessions JOIN family USING (id)",
+    )?;
+    Ok(query.query_row([&lead.0, &id.0], |row| row.get(0))?)
+}

@@ -95,7 +95,7 @@ impl Crew {
             }
             rows::change(db, &id, |member| {
                 member.wake(false);
-                (member.tasks, member.is_dispatched) = (vec![task], true);
+                (member.tasks, member.is_dispatched, member.chatter) = (vec![task], true, 0);
             })
         })
     }

@@ -20,6 +20,7 @@ pub const GRACE: Duration = Duration::from_millis(1000);
 pub const SURVIVOR_CHECK: Duration = Duration::from_millis(20);
 /// How long output is still collected after the shell exits, if something it started holds the pipe open.
 const DRAIN: Duration = Duration::from_millis(50);
+const LINGERER_CHECK: Duration = Duration::from_millis(400);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// Output beyond this is read in larger gulps.
 #[cfg(target_os = "linux")]
@@ -92,8 +93,9 @@ impl Job {
     pub fn keep(&mut self, Kept { number, folder, .. }: Kept, keeps_timeout: bool) -> String {
         let background = Sink::Background(Background { number, log: log::Writer::new(folder), ports: Vec::new() });
         let Sink::Foreground(capture) = std::mem::replace(&mut self.sink, background) else { return String::new() };
-        let so_far = capture.finish().0;
-        self.take_in(so_far.as_bytes());
+        let (so_far, log) = capture.finish();
+        let whole = log.and_then(|(path, _)| std::fs::read(path).ok());
+        self.take_in(whole.as_deref().unwrap_or(so_far.as_bytes()));
         self.timeout_at.take_if(|_| !keeps_timeout);
         so_far
     }
@@ -158,7 +160,16 @@ impl Job {
         if self.exited.is_none() && self.timeout_at.is_some_and(|due| now >= due) {
             self.stop(End::TimedOut);
         }
-        let drained = self.exited.as_ref().filter(|(_, until)| self.pipe.is_none() || now >= *until);
+        // As after `server &`, a background job lasts while any of its processes does.
+        if self.stopping.is_none()
+            && self.background().is_some()
+            && self.exited.as_ref().is_some_and(|(_, until)| now >= *until)
+            && !self.processes(&Tree::read(self.init)).is_empty()
+        {
+            self.exited.iter_mut().for_each(|(_, until)| *until = now + LINGERER_CHECK);
+        }
+        let may_linger = self.stopping.is_none() && self.background().is_some();
+        let drained = self.exited.as_ref().filter(|(_, until)| self.pipe.is_none() && !may_linger || now >= *until);
         let Some((why, kill_at)) = &self.stopping else { return drained.map(|(end, _)| end.clone()) };
         if drained.is_none() && now < *kill_at {
             return None;

@@ -38,6 +38,7 @@ pub struct JobLine {
     pub owner: SessionId,
     pub command: String,
     pub state: Standing,
+    pub takes_input: bool,
     /// Such as `exit status 1`.
     pub ending: Option<String>,
     /// For each port that it listens on.

@@ -34,6 +34,8 @@ pub enum Command {
     },
     /// Stops the running turn and every child agent, and hands back what is queued.
     Interrupt,
+    /// The same, and every background job too.
+    StopAll,
     Answer {
         question: QuestionId,
         answer: Answer,

@@ -40,7 +40,7 @@ use crate::step::{Gate, Protector, Scope, Shell, Steps};
 pub use crate::store::crash;
 use crate::store::lock::SessionLock;
 pub use crate::store::sessions::Session as Stored;
-use crate::store::{Store, entries, sessions};
+use crate::store::{Store, entries, inbox, sessions};
 use crate::tools;
 use crate::util::socket::{self, Door};
 
@@ -142,8 +142,8 @@ impl Runtime {
         let agent = Agent::of_lead(config.clone(), journal.clone(), steps.clone(), (mailbox, asks), is_planning)?;
         if let Some(stored) = stored {
             let roster = scope.crew.take_up()?;
-            roster.jobs.iter().filter(|job| job.state.is_live()).for_each(|job| scope.follow_job(job.id));
-            journal.update(|status| (status.usage, status.roster) = (stored.usage, roster.into()));
+            journal.update(|status| (status.usage, status.roster) = (stored.usage, roster.clone().into()));
+            roster.jobs.iter().filter(|job| job.state.is_live()).for_each(|job| scope.follow_job(job.id, None));
             scope.crew.begin_request();
         }
         // Without it the session works all the same, and only cannot be attached to.
@@ -206,11 +206,15 @@ async fn supervise(
     if !is_leaving && scope.crew.is_at_work().unwrap_or(true) {
         scope.crew.stop_all().ok();
     }
+    if is_leaving && scope.shell.has_strays() {
+        let news = "This session has moved to another process. Jobs go on, but whatever was left running with & has been stopped.";
+        journal.store.write(|db| inbox::tell(db, &journal.session, news)).ok();
+    }
     closing.cancel();
     crew.await.ok();
     scope.shell.close(&scope.gate.policy.places, is_leaving).await;
     for job in scope.crew.jobs().unwrap_or_default().iter().filter(|job| job.end.is_none() && !is_leaving) {
-        scope.end_job(job.number).ok();
+        scope.end_job(job.number, None).ok();
     }
     scope.protector.record_company().await.ok();
     if let Some(server) = server {

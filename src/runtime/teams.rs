@@ -1,15 +1,20 @@
 //! What is stored of crews, for the commands that work with no session open.
 
-use anyhow::{Context, Result, ensure};
+use std::io::Write;
 
-use super::{Runtime, Stored, workspace};
+use anyhow::{Context, Result, ensure};
+use tokio::sync::watch;
+
+use super::{Runtime, Stored, attach, workspace};
 use crate::board::Plan;
 use crate::crew::teams::{self, Team};
-use crate::crew::{self, Member, Place, Roles, Run};
-use crate::job::Log;
-use crate::protocol::{JobNumber, PlanId, Roster, SessionId};
+use crate::crew::{self, Crew, Member, Place, Roles, Run};
+use crate::job::{End, Log};
+use crate::protocol::{Command, JobNumber, PlanId, Roster, SessionId, Status};
+use crate::step::Shell;
 use crate::store::lock::SessionLock;
-use crate::util::text;
+use crate::store::sessions;
+use crate::util::{socket, text};
 use crate::worktree;
 
 const MOST_SEARCHED: u32 = 1000;
@@ -38,10 +43,36 @@ impl Runtime {
         Ok(self.store.read(|db| Run::of(db, lead))?.filter(|run| !run.has_ended).map(|run| run.plan))
     }
 
-    /// The latest that is open in any kitty, here or else anywhere.
+    /// This workspace's latest that is open in any kitty.
     pub fn live_session(&self) -> Result<Option<Stored>> {
-        let live = self.sessions(true, Some(MOST_SEARCHED))?.into_iter().filter(|listing| listing.live);
-        Ok(live.map(|listing| listing.session).min_by_key(|session| session.workspace != self.config.paths.workspace))
+        Ok(self
+            .sessions(false, Some(MOST_SEARCHED))?
+            .into_iter()
+            .find(|listing| listing.live)
+            .map(|listing| listing.session))
+    }
+
+    pub fn open_question(&self, session: &SessionId) -> Result<Option<String>> {
+        self.store.read(|db| sessions::question(db, session))
+    }
+
+    /// Stops its turn, agents and jobs, in whichever process they are. A daemon then exits by itself.
+    pub fn stop(&self, session: &SessionId) -> Result<()> {
+        let Ok(mut owner) = socket::connect_blocking(&self.config.paths.socket(session, attach::SOCKET)) else {
+            let _lock = SessionLock::take(&self.config.paths, session)?;
+            Shell::dismiss_keepers(&self.config.paths, session);
+            let status = watch::Sender::new(Status { session: session.clone(), ..Status::default() });
+            let crew = Crew::new(&self.config, self.store.clone(), status);
+            crew.jobs()?.iter().try_for_each(|job| {
+                crew.end_job(job.number, End::Stopped, None, |job| format!("Job {} was stopped.", job.number))
+            })?;
+            return crew.stop_all();
+        };
+        writeln!(owner, "{}\n{}", i64::MAX, serde_json::to_string(&Command::StopAll)?)?;
+        // It hangs up once it has read to the end.
+        owner.shutdown(std::net::Shutdown::Write)?;
+        std::io::copy(&mut owner, &mut std::io::sink())?;
+        Ok(())
     }
 
     pub fn teams(&self) -> Result<Vec<Team>> {

@@ -5,7 +5,9 @@ use anyhow::{Result, anyhow};
 use super::Scope;
 use crate::crew::Job;
 use crate::job::{Control, End, Kept, Log};
+use crate::policy::Permit;
 use crate::protocol::JobNumber;
+use crate::sandbox::Evidence;
 use crate::util::text;
 
 /// How much of its last output the news of a job's end has.
@@ -22,8 +24,8 @@ impl Scope {
         Log(self.paths.job(&self.crew.lead, number))
     }
 
-    /// Until it ends, or the session is handed over.
-    pub fn follow_job(&self, number: JobNumber) {
+    /// Until it ends, or the session is handed over. Its permit is known only to the process that started it.
+    pub fn follow_job(&self, number: JobNumber, permit: Option<Permit>) {
         let scope = self.clone();
         tokio::spawn(async move {
             if let Some(keeper) = scope.shell.keeper_of(number).await {
@@ -38,15 +40,23 @@ impl Scope {
                     holdings.changed().await?;
                 }
             }
-            scope.end_job(number)
+            scope.end_job(number, permit.as_ref())
         });
     }
 
     /// For one that no keeper holds any more.
-    pub fn end_job(&self, number: JobNumber) -> Result<()> {
+    pub fn end_job(&self, number: JobNumber, permit: Option<&Permit>) -> Result<()> {
         let log = self.job_log(number);
-        let end = log.end().unwrap_or(End::Failed("lost with its keeper, as at a restart of the machine".into()));
-        self.crew.end_job(number, end, |job| self.describe_job(job, &log.text_from(job.read_to, LAST_WORDS).0))
+        let end = log
+            .end()
+            .unwrap_or(End::Failed("lost with its keeper; unless the machine was restarted, it may still run".into()));
+        let (command, output) = (self.crew.job(number)?.command, log.text_from(0, LAST_WORDS).0);
+        let failed = !matches!(end, End::Exited(0) | End::Stopped);
+        let evidence =
+            Evidence { command: &command, cwd: &self.paths.folder, output: &output, failed, refused_hosts: &[] };
+        let hint = permit.and_then(|permit| self.shell.hint_for(&evidence, &self.gate.policy.places, permit));
+        let news = |job: &Job| self.describe_job(job, &log.text_from(job.read_to, LAST_WORDS).0);
+        self.crew.end_job(number, end, hint, news)
     }
 
     pub async fn control_job(&self, number: JobNumber, control: Control) -> Result<()> {
@@ -73,6 +83,7 @@ impl Scope {
             .zip(&line.links)
             .map(|(port, link)| format!(", listening on port {} ({link} for the user)", port.own));
         let state = line.ending.unwrap_or(line.state.name().into()) + &String::from_iter(ports);
+        let output = job.hint.iter().fold(output.to_owned(), |output, hint| format!("{}\n{hint}", output.trim_end()));
         self.secrets
             .redact(format!("Job {} `{}`: {state}\n{output}", job.number, text::headline(&job.command, 100)).trim_end())
             .into_owned()

@@ -110,13 +110,13 @@ impl Steps {
         // A check or a set-up command is kitty's own call, whatever the agent's role lets it call.
         let own = self.tools.iter().find(|tool| limits.is_errand && tool.spec().name == request.name);
         let tool = own.map_or_else(|| self.tool(&request.name), |tool| Ok(tool.as_ref()))?;
-        let mut judged = self.judge(tool, parse_arguments(&request.arguments)?, limits.caller).await?;
+        let mut judged = self.judge(tool, parse_arguments(&request.arguments)?, limits).await?;
         let fields = |input: &Value| json!({ "tool_name": name, "tool_input": input, "tool_use_id": request.id });
         if judged.decision.verdict != Verdict::Deny {
             let said =
                 scope.run_hooks(HookEvent::PreToolUse, Some(&name), || fields(&judged.input), limits.cancel).await?;
             if let Some(updated) = &said.updated_input {
-                judged = self.judge(tool, hooks::updated_arguments(&judged.input, updated), limits.caller).await?;
+                judged = self.judge(tool, hooks::updated_arguments(&judged.input, updated), limits).await?;
             }
             judged.decision = heeding(judged.decision, &said);
             done.hear(said);
@@ -262,14 +262,19 @@ impl Steps {
         })
     }
 
-    async fn judge(&self, tool: &dyn Tool, arguments: Value, caller: Caller) -> Result<Judged, ToolError> {
+    async fn judge(&self, tool: &dyn Tool, arguments: Value, limits: &Limits<'_>) -> Result<Judged, ToolError> {
         let (scope, protection) = (&self.scope, self.scope.protection().await?);
-        let mode = if caller == Caller::Person { Mode::Full } else { scope.mode() };
+        let caller = limits.caller;
+        let mut mode = if caller == Caller::Person { Mode::Full } else { scope.mode() };
         let private_tmp = (protection == Protection::Full && mode != Mode::Full).then_some(&scope.gate.policy.places);
         let for_hooks = (!scope.hooks.is_empty()).then(|| arguments.clone());
         let action = tool.parse(arguments, &Site { folder: &scope.paths.folder, private_tmp })?;
         let effect = action.effect();
         let input = for_hooks.map(|arguments| hooks::tool_input(&arguments, file_of(&effect))).unwrap_or_default();
+        let only_searches = !limits.is_errand && scope.member.as_ref().is_some_and(|member| member.role.only_searches);
+        if only_searches && matches!(effect, Effect::Command(_)) {
+            mode = Mode::ReadOnly;
+        }
         let mut decision = scope.gate.decide(&effect, mode, protection)?;
         if caller == Caller::Standing && decision.verdict == Verdict::Ask {
             let findings = vec![Finding::new("own-check", "the user set this check")];

@@ -12,7 +12,7 @@ use crate::config::{Config, Key, Paths};
 use crate::job::{Confinement, End, Fate, Finished, Jobs, Kept, Spec, own_executable};
 use crate::policy::{Permit, Placement, Places};
 use crate::protocol::{Grant, JobNumber, Protection, SessionId};
-use crate::sandbox::{self, Backend, Evidence, Guard, Planner};
+use crate::sandbox::{self, Backend, Evidence, Guard, Planner, Profile};
 use crate::util::fs;
 
 pub struct Shell {
@@ -83,7 +83,7 @@ impl Shell {
         fate: impl Future<Output = Fate>,
         show: impl FnMut(&str),
     ) -> Result<Ran> {
-        let Sandbox { planner, confinement } = self.sandbox(places).await?;
+        let sandbox @ Sandbox { planner, confinement } = self.sandbox(places).await?;
         let backend = match (permit.placement, confinement.backend) {
             (Placement::Sandbox | Placement::ReadOnlySandbox, Some(backend)) => backend,
             (placement, _) => {
@@ -105,10 +105,16 @@ impl Shell {
             failed: !matches!(end, End::Exited(0) | End::Kept),
             refused_hosts,
         };
-        let sandbox = (Backend::protection(Some(backend)), planner.registries());
-        let (hint, lacked) = sandbox::what_was_lacking(&evidence, places, permit, &profile, sandbox).unzip();
+        let (hint, lacked) = sandbox.what_was_lacking(&evidence, places, permit, &profile).unzip();
         let notes = reverse_tampering(guard, places).into_iter().chain(hint).collect();
         Ok(Ran { finished, notes, lacked: lacked.unwrap_or_default() })
+    }
+
+    /// For a background job that has ended.
+    pub fn hint_for(&self, evidence: &Evidence, places: &Places, permit: &Permit) -> Option<String> {
+        let is_confined = matches!(permit.placement, Placement::Sandbox | Placement::ReadOnlySandbox);
+        let sandbox = self.sandbox.get().filter(|_| is_confined)?;
+        Some(sandbox.what_was_lacking(evidence, places, permit, &sandbox.planner.profile(places, permit))?.0)
     }
 
     async fn run_by(
@@ -161,6 +167,19 @@ impl Shell {
         if !leaves_jobs {
             std::fs::remove_dir_all(&places.temporary).ok();
         }
+    }
+}
+
+impl Sandbox {
+    fn what_was_lacking(
+        &self,
+        evidence: &Evidence,
+        places: &Places,
+        permit: &Permit,
+        profile: &Profile,
+    ) -> Option<(String, Vec<Grant>)> {
+        let protection = Backend::protection(Some(self.confinement.backend?));
+        sandbox::what_was_lacking(evidence, places, permit, profile, (protection, self.planner.registries()))
     }
 }
 

@@ -81,6 +81,16 @@ pub fn set_handed_over(db: &Connection, id: &SessionId, is: bool) -> Result<bool
     Ok(is != (db.prepare_cached(sql)?.execute(params![is, id.0])? > 0))
 }
 
+pub fn question(db: &Connection, id: &SessionId) -> Result<Option<String>> {
+    Ok(db.query_row("SELECT question FROM sessions WHERE id = ?", [&id.0], |row| row.get(0))?)
+}
+
+pub fn set_question(db: &Connection, id: &SessionId, question: Option<&str>) -> Result<()> {
+    db.prepare_cached("UPDATE sessions SET question = ?1 WHERE id = ?2 AND question IS NOT ?1")?
+        .execute(params![question, id.0])?;
+    Ok(())
+}
+
 /// Most recently used first. Without a workspace, those of every workspace.
 pub fn list(db: &Connection, workspace: Option<WorkspaceId>, limit: Option<u32>) -> Result<Vec<Session>> {
     let mut query = db.prepare(&format!(

@@ -3,9 +3,9 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::crew::{Ending, Member, Place, RUN_TOPIC, Role, Roles, State};
+use crate::crew::{Ending, Member, Place, RUN_TOPIC, Roles, State};
 use crate::policy::Effect;
-use crate::protocol::{CallStatus, Entry, Mode, Record, SessionId, ToolResult};
+use crate::protocol::{CallStatus, Entry, Mode, Record, SessionId, Standing, ToolResult};
 use crate::step::{Action, Call, Scope, Site, ToolError};
 use crate::store::entries::{self, Kind};
 use crate::worktree;
@@ -30,9 +30,10 @@ struct Request {
     action: Verb,
     #[serde(alias = "message", alias = "text")]
     prompt: Option<String>,
+    #[serde(alias = "subagent_type")]
     role: Option<String>,
-    #[serde(alias = "to")]
     name: Option<String>,
+    to: Option<String>,
     boundary: Option<String>,
     /// Whether it has one, or the name of one.
     worktree: Value,
@@ -45,6 +46,10 @@ struct Request {
 
 pub fn parse(arguments: Value, _: &Site) -> Result<Box<dyn Action>, ToolError> {
     let mut request: Request = serde_json::from_value(arguments)?;
+    if let Some(to) = request.to.take().filter(|to| !to.trim().is_empty()) {
+        request.name = Some(to);
+        request.action = if request.action == Verb::Spawn { Verb::Send } else { request.action };
+    }
     for text in [&mut request.prompt, &mut request.role, &mut request.name, &mut request.boundary] {
         text.take_if(|text| text.trim().is_empty());
     }
@@ -85,7 +90,17 @@ impl Request {
         let text = match self.action {
             Verb::Spawn => match crew.enlist(self.member(call, is_waited_for)?, Some(words()?))? {
                 member if is_waited_for => return answers(scope, &[member]).await,
-                member => format!("Started {}. Its answer will come as a message.", member.name),
+                member => {
+                    // Its worktree is to start from the files as they are now, and the lead's next step would hold that up.
+                    let is_there = |name| Ok(worktree::find(scope, name)?.is_some_and(|worktree| worktree.is_there()));
+                    let name = member.worktree().filter(|_| member.place == Place::Own);
+                    let has_begun = || {
+                        Ok(crew.member(&member.id)?.standing() != Standing::Running
+                            || name.as_deref().map_or(anyhow::Ok(true), is_there)?)
+                    };
+                    crew.until(|| has_begun().map(|has: bool| has.then_some(()))).await?;
+                    format!("Started {}. Its answer will come as a message.", member.name)
+                }
             },
             Verb::Send | Verb::Broadcast => {
                 let to = if self.action == Verb::Send { name()? } else { crate::crew::EVERYONE };
@@ -137,7 +152,7 @@ impl Request {
         );
         self.name.as_deref().map(Member::check_name).transpose()?;
         let role = Roles::load(&scope.paths).named(self.role.as_deref().unwrap_or("worker"))?;
-        let role = Role { mode: role.mode.into_iter().chain(parent.and_then(|parent| parent.role.mode)).min(), ..role };
+        let role = parent.iter().fold(role, |role, parent| role.within(&parent.role));
 
         let Some(Record { seq, entry: Entry::Reply(reply), .. }) =
             scope.store.read(|db| entries::last(db, &scope.session, Kind::Reply))?

@@ -119,7 +119,9 @@ impl Action for Bash {
             };
             let ran = scope.shell.run(spec, (&scope.gate.policy.places, call.permit), fate, show).await;
             match job.get() {
-                Some(job) if ran.as_ref().is_ok_and(|ran| ran.finished.end == End::Kept) => scope.follow_job(*job),
+                Some(job) if ran.as_ref().is_ok_and(|ran| ran.finished.end == End::Kept) => {
+                    scope.follow_job(*job, Some(call.permit.clone()))
+                }
                 Some(job) => scope.crew.forget_job(*job)?,
                 None => {}
             }
@@ -138,7 +140,8 @@ impl Action for Bash {
                 End::Stopped => (CallStatus::Cancelled, Some("cancelled: the user interrupted it partway".into())),
                 End::Kept => {
                     let job = job.get().copied().unwrap_or_default();
-                    scope.crew.change_job(job, |job| job.read_to = finished.output.len() as u64)?;
+                    let shown = log.metadata().map_or(finished.output.len() as u64, |whole| whole.len());
+                    scope.crew.change_job(job, |job| (job.read_to, job.takes_input) = (shown, takes_input))?;
                     (
                         CallStatus::Ok,
                         Some(format!("running in the background as job {job}; you will be told when it ends")),

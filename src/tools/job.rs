@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
-use regex::bytes::{Regex, RegexBuilder};
+use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,6 +17,7 @@ const LOG_CHECK: Duration = Duration::from_millis(50);
 const USUAL_WAIT_MILLIS: u64 = 600_000;
 /// A line can begin in one reading and end in the next.
 const OVERLAP: u64 = 4096;
+const LONGEST_LINE: usize = 1000;
 const LONGEST_INPUT: usize = 60_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -105,9 +106,8 @@ impl Request {
             chosen.context("there is no such job of yours; list gives their ids")?.clone();
         let (log, ended) = (scope.job_log(number), || scope.crew.until(|| Ok(scope.crew.job(number)?.end)));
         let pattern = self.pattern.as_deref().filter(|pattern| !pattern.is_empty());
-        let pattern = pattern
-            .map(|pattern| RegexBuilder::new(pattern).multi_line(true).crlf(true).unicode(false).build())
-            .transpose()?;
+        let pattern =
+            pattern.map(|pattern| RegexBuilder::new(pattern).multi_line(true).crlf(true).build()).transpose()?;
         let mut remark = "";
         match self.action {
             Verb::Write => {
@@ -138,11 +138,11 @@ impl Request {
         // Its state first: if it has ended, the log is then whole.
         let job = scope.crew.job(number)?;
         let output = match (self.action, &pattern, self.tail.filter(|lines| *lines > 0)) {
-            (Verb::Read, Some(pattern), _) => {
-                last_lines(&log.read(log.kept()), |line| pattern.is_match(line), usize::MAX, most)
+            (Verb::Read, Some(pattern), lines) => {
+                last_lines(&log.read(log.kept()), |line| Some(pattern.find(line)?.start()), lines, most)
             }
-            (Verb::Read, _, Some(lines)) => {
-                last_lines(&log.read(log.kept().end.saturating_sub(most)..log.kept().end), |_| true, lines, most)
+            (Verb::Read, _, lines @ Some(_)) => {
+                last_lines(&log.read(log.kept().end.saturating_sub(most)..log.kept().end), |_| Some(0), lines, most)
             }
             _ => {
                 let (text, end) = log.text_from(read_to, most);
@@ -165,7 +165,7 @@ async fn until_match(log: &Log, start: u64, pattern: Option<&Regex>) {
     let (Some(pattern), mut from) = (pattern, start) else { return std::future::pending().await };
     loop {
         let kept = log.kept();
-        if pattern.is_match(Log::plain(&log.read(from.max(kept.start)..kept.end)).as_bytes()) {
+        if pattern.is_match(&Log::plain(&log.read(from.max(kept.start)..kept.end))) {
             return;
         }
         from = kept.end.saturating_sub(OVERLAP).max(start);
@@ -173,16 +173,25 @@ async fn until_match(log: &Log, start: u64, pattern: Option<&Regex>) {
     }
 }
 
-fn last_lines(output: &[u8], is_wanted: impl Fn(&[u8]) -> bool, count: usize, most: u64) -> String {
-    let mut room = most as usize;
-    let wanted = output
-        .trim_ascii_end()
-        .rsplit(|byte| *byte == b'\n')
-        .filter(|line| is_wanted(line))
-        .map(|line| &line[..line.len().min(1000)]);
-    let mut lines = Vec::from_iter(
-        wanted.take(count).take_while(|line| room.checked_sub(line.len() + 1).inspect(|left| room = *left).is_some()),
-    );
+/// `find` says where in a line, if anywhere, is what is wanted.
+fn last_lines(output: &[u8], find: impl Fn(&str) -> Option<usize>, count: Option<usize>, most: u64) -> String {
+    let (output, mut room) = (Log::plain(output), most as usize);
+    let excerpt = |line: &str| {
+        let start = find(line).map(|at| {
+            if line.len() > LONGEST_LINE { line.floor_char_boundary(at.saturating_sub(LONGEST_LINE / 2)) } else { 0 }
+        })?;
+        let end = line.floor_char_boundary(start + LONGEST_LINE);
+        Some([if start > 0 { "…" } else { "" }, &line[start..end], if end < line.len() { "…" } else { "" }].concat())
+    };
+    let mut lines = Vec::new();
+    for line in output.trim_end().lines().rev().filter_map(excerpt).take(count.unwrap_or(usize::MAX)) {
+        let Some(left) = room.checked_sub(line.len() + 1) else {
+            lines.push("[Earlier lines are left out.]".into());
+            break;
+        };
+        room = left;
+        lines.push(line);
+    }
     lines.reverse();
-    if lines.is_empty() { "[No line matches.]".into() } else { Log::plain(&lines.join(&b'\n')) }
+    if lines.is_empty() { "[No line matches.]".into() } else { lines.join("\n") }
 }

@@ -56,6 +56,8 @@ pub struct Seat {
     pub has_news: bool,
     /// Its work is to go on when it is closed.
     pub is_detaching: bool,
+    /// The person has said that its work is to stop, even if others have it open.
+    pub is_stopping: bool,
     /// The words of each command that is running.
     pub commands: Vec<(Vec<String>, Option<Task<Printed>>)>,
     /// Stops those of them that can be stopped.
@@ -79,6 +81,7 @@ impl Seat {
             busy_since: None,
             has_news: false,
             is_detaching: false,
+            is_stopping: false,
             commands: Vec::new(),
             cancel: CancellationToken::new(),
             branch_read_at: None,
@@ -116,9 +119,9 @@ impl Seat {
         self.status.activity != Activity::Idle || self.status.roster.is_at_work()
     }
 
-    /// What closing it would stop, if anything.
+    /// What is going on in it, if anything.
     pub fn work_in_hand(&self) -> Option<String> {
-        let status = Some(self.session.status()).filter(|_| !self.session.has_other_host())?;
+        let status = self.session.status();
         let turn = (status.activity != Activity::Idle).then(|| "a turn under way".into());
         let parts = turn.into_iter().chain(Some(roster::tally(&status.roster)).filter(|tally| !tally.is_empty()));
         Some(Vec::from_iter(parts).join(", ")).filter(|work| !work.is_empty())
@@ -153,12 +156,17 @@ impl Seat {
 
     /// Returns once its drafts are saved and its work has stopped or been handed over, with how to go on with it.
     pub fn close(self) -> impl Future<Output = Option<String>> + Send + use<> {
-        let goes_on = self.session.has_other_host() || self.is_detaching && self.work_in_hand().is_some();
+        let goes_on =
+            (self.is_detaching || self.session.has_other_host()) && !self.is_stopping && self.work_in_hand().is_some();
+        let stops_elsewhere = self.is_stopping && self.session.has_other_host();
         let Self { session, drafts, cancel, title, .. } = self;
         cancel.cancel();
         async move {
             let id = session.id().clone();
             drafts.flush().await;
+            if stops_elsewhere {
+                session.send(protocol::Command::StopAll).await.ok();
+            }
             match if goes_on { session.detach().await } else { session.close().await } {
                 Err(error) => Some(format!("kitty: {error:#}")),
                 Ok(()) if goes_on => Some(format!("It goes on in the background. Come back with: kitty attach {id}")),

@@ -47,6 +47,8 @@ pub struct Worktree {
     /// It is neither half made nor half removed.
     is_whole: bool,
     is_set_up: bool,
+    /// When work in it began. What was there by then is nobody's work.
+    ready: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,18 +108,25 @@ pub async fn create(source: &Scope, name: Option<&str>, start: Start) -> Result<
         Some(remains) => remains.discard(source).await?,
         None => {}
     }
+    let branch = (start == Start::Branch).then(|| format!("kitty/{name}"));
+    if let Some(branch) = branch.as_ref().filter(|branch| {
+        Repo::open(&source.paths.workspace).is_some_and(|repo| repo.has_commit(&format!("refs/heads/{branch}")))
+    }) {
+        bail!("the branch {branch} is left from an earlier worktree; choose another name, or delete that branch");
+    }
     let path = source.paths.worktrees().join(source.board.project.0.to_string()).join(&name);
     let mut worktree = source.store.write(|db| {
         rows::add(
             db,
             source.board.project,
             |workspace| Worktree {
-                branch: (start == Start::Branch).then(|| format!("kitty/{name}")),
+                branch,
                 source: source.paths.workspace.clone(),
                 is_kept: false,
                 created: Timestamp::now(),
                 is_whole: false,
                 is_set_up: false,
+                ready: None,
                 path: path.clone(),
                 name,
                 workspace,
@@ -142,7 +151,8 @@ pub async fn create_ready(
 ) -> Result<(Worktree, Option<String>)> {
     let mut worktree = create(&source.scope, name, Start::Branch).await?;
     let inside = Steps { scope: worktree.scope(&source.scope).await?.into(), ..source.clone() };
-    worktree.set_up(&inside, cancel).await.map(|failure| (worktree, failure))
+    let failure = worktree.set_up(&inside, cancel).await?;
+    worktree.begin_work(&source.scope).await.map(|()| (worktree, failure))
 }
 
 impl Worktree {
@@ -181,6 +191,35 @@ impl Worktree {
         Ok((!self.is_set_up).then(|| format!("The worktree's set-up command, `{command}`, failed:\n{}", result.text)))
     }
 
+    /// Takes its files as they are for the starting point, so that none of them is merged back.
+    pub async fn begin_work(&mut self, source: &Scope) -> Result<()> {
+        if self.ready.is_some() {
+            return Ok(());
+        } else if source.config.get(Key::WorktreeSetup).is_some() {
+            self.pair(source).await?.accept().await?;
+        }
+        self.ready = Some(Timestamp::now());
+        self.commit_start(source).await
+    }
+
+    /// A worker that found others' changes in its `git status` might tidy them away, and so revert them for everyone.
+    pub async fn commit_start(&mut self, source: &Scope) -> Result<()> {
+        if self.branch.is_none() {
+            self.commit = self.ask_git(|repo, _| Ok(repo.commit_all_detached()?)).await?;
+        }
+        self.save(source)
+    }
+
+    /// Those that no other branch or remote has.
+    pub async fn own_commits(&self) -> Result<usize> {
+        self.ask_git(|repo, own| Ok(repo.unshared_commits(&own.commit)?)).await
+    }
+
+    async fn ask_git<T: Send + 'static>(&self, ask: fn(&Repo, &Self) -> Result<T>) -> Result<T> {
+        let own = self.clone();
+        tokio::task::spawn_blocking(move || ask(&Repo::open(&own.path).context("its .git is damaged")?, &own)).await?
+    }
+
     /// Merges it at someone's word, and says what that did.
     pub async fn merge_now(
         &self,
@@ -197,11 +236,11 @@ impl Worktree {
         );
         let mut pair = self.pair(scope).await?;
         pair.cancel = cancel.clone();
-        let (why, paths) = match pair.merge(pair.own_files().await?, session, format!("merge of {}", self.name)).await?
-        {
+        let own = pair.own_files().await?;
+        let (why, paths) = match pair.merge(own.clone(), session, format!("merge of {}", self.name)).await? {
             Merge::Needless => return pair.accept().await.map(|()| (None, "There is nothing to merge.".into())),
-            // The base stays, so that if this is undone, the work counts as unmerged again.
             Merge::Made { change, paths } => {
+                pair.accept_with(&own, change)?;
                 return Ok((Some(change), format!("Merged as change {change}: {}", text::some_of(&paths, 20))));
             }
             Merge::Conflicts(paths) => ("both sides have changed the same lines in", paths),
@@ -240,22 +279,30 @@ impl Worktree {
         if source.store.read(|db| sessions::list(db, Some(self.workspace), None))?.iter().any(is_open) {
             return Ok(Some("a session is open in it".into()));
         }
-        let (path, commit) = (self.path.clone(), self.commit.clone());
-        let ask_git = move || {
-            let repo = Repo::open(&path).context("its .git is damaged")?;
-            anyhow::Ok((
-                Vec::from_iter(repo.changed_since_head()?.into_iter().map(|(path, _)| path)),
-                repo.unshared_commits(&commit)?,
-            ))
-        };
-        let (uncommitted, commits) = tokio::task::spawn_blocking(ask_git).await??;
-        let mut unmerged = self.pair(source).await?.unmerged().await?;
-        unmerged.retain(|name| uncommitted.iter().any(|path| Path::new(name).starts_with(path)));
-        Ok(match (&unmerged[..], commits) {
-            ([], 0) => self.is_kept.then(|| "it is marked to be kept".into()),
-            ([], _) => Some(format!("it has {} that no other branch or remote has", text::count(commits, "commit"))),
-            _ => Some(format!("it has changes that are not merged or committed: {}", text::some_of(&unmerged, 5))),
+        let pair = self.pair(source).await?;
+        let (mut unmerged, uncommitted) =
+            (pair.unmerged().await?, self.ask_git(|repo, _| Ok(repo.changed_since_head()?)).await?);
+        unmerged.retain(|name| uncommitted.iter().any(|(path, _)| Path::new(name).starts_with(path)));
+        let (commits, mut ignored) = (self.own_commits().await?, pair.ignored_work().await?);
+        if ignored.is_empty() && self.branch.is_some() {
+            ignored = self.ask_git(|repo, own| Ok(own.only_here(repo.loose_ignored_files()?))).await?;
+        }
+        Ok(if !unmerged.is_empty() {
+            Some(format!("it has changes that are not merged or committed: {}", text::some_of(&unmerged, 5)))
+        } else if commits > 0 {
+            Some(format!("it has {} that no other branch or remote has", text::count(commits, "commit")))
+        } else if !ignored.is_empty() {
+            Some(format!("it has ignored files of its own: {}", text::some_of(&ignored, 5)))
+        } else {
+            self.is_kept.then(|| "it is marked to be kept".into())
         })
+    }
+
+    /// Those of these files that have been written since work began.
+    fn only_here(&self, files: Vec<PathBuf>) -> Vec<String> {
+        let written =
+            |file: &PathBuf| Timestamp::try_from(self.path.join(file).symlink_metadata().ok()?.modified().ok()?).ok();
+        files.iter().filter(|file| written(file) > self.ready).map(|file| file.display().to_string()).collect()
     }
 
     pub async fn remove(&self, source: &Scope, is_forced: bool) -> Result<()> {

@@ -7,7 +7,8 @@ use anyhow::Result;
 use rusqlite::{Connection, params};
 
 use super::Worktree;
-use crate::checkpoint::{Name, State};
+use crate::checkpoint::{FileChange, Files, Name, State};
+use crate::protocol::ChangeId;
 use crate::store::bodies;
 use crate::store::workspaces::{self, Marks, WorkspaceId};
 
@@ -46,13 +47,42 @@ pub fn remove(db: &Connection, workspace: WorkspaceId) -> Result<()> {
     Ok(())
 }
 
+/// With what any merge that has been undone had moved put back.
 pub fn base(db: &Connection, workspace: WorkspaceId) -> Result<BTreeMap<Name, State>> {
+    let mut base = stored_base(db, workspace)?;
+    let mut query = db.prepare_cached(
+        "SELECT path, state FROM worktree_merges m JOIN changes ON id = change WHERE m.workspace = ? AND undone ORDER BY id DESC",
+    )?;
+    for earlier in query.query_map([workspace.0], |row| Ok((row.get(0)?, row.get(1)?)))? {
+        match earlier? {
+            (name, State::Absent) => _ = base.remove(&name),
+            (name, state) => _ = base.insert(name, state),
+        }
+    }
+    Ok(base)
+}
+
+pub fn advance_base(db: &Connection, workspace: WorkspaceId, own: &Files, merge: ChangeId) -> Result<()> {
+    for FileChange { name, before, .. } in own.changes_since(&base(db, workspace)?) {
+        db.prepare_cached("INSERT INTO worktree_merges VALUES (?, ?, ?, ?)")?.execute(params![
+            workspace.0,
+            merge.0,
+            name,
+            before
+        ])?;
+    }
+    set_base(db, workspace, &own.states)
+}
+
+fn stored_base(db: &Connection, workspace: WorkspaceId) -> Result<BTreeMap<Name, State>> {
     let mut query = db.prepare_cached("SELECT path, state FROM worktree_bases WHERE workspace = ?")?;
     Ok(query.query_map([workspace.0], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
 }
 
 pub fn set_base(db: &Connection, workspace: WorkspaceId, states: &BTreeMap<Name, State>) -> Result<()> {
-    let before = base(db, workspace)?;
+    let sql = "DELETE FROM worktree_merges WHERE workspace = ? AND (SELECT undone FROM changes WHERE id = change)";
+    db.execute(sql, [workspace.0])?;
+    let before = stored_base(db, workspace)?;
     for name in before.keys().filter(|name| !states.contains_key(*name)) {
         db.prepare_cached("DELETE FROM worktree_bases WHERE workspace = ? AND path = ?")?
             .execute(params![workspace.0, name])?;

@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::{Worktree, rows};
-use crate::checkpoint::{Checkpoints, Choice, Files, Kind, MARK_OF_CONFLICT, Name, Plan, State, Turn, path_of};
+use crate::checkpoint::{
+    Checkpoints, Choice, FileChange, Files, Kind, MARK_OF_CONFLICT, Name, Plan, State, THEIR_SIDE, Turn, path_of,
+};
 use crate::protocol::{ChangeId, SessionId};
 use crate::step::{Protector, Scope};
 use crate::store::Store;
@@ -75,7 +77,7 @@ impl Pair {
         self.files(&self.own).await
     }
 
-    /// The files that have the markers of a conflict.
+    /// The files that are left of a conflict.
     pub async fn unresolved(&self) -> Result<Vec<String>> {
         Ok(unresolved(&self.own_files().await?, &self.base()?))
     }
@@ -114,8 +116,13 @@ impl Pair {
         let undo = move |source: &mut Checkpoints, turn| {
             let change = source.changes()?.into_iter().find(|change| change.id == merge).context("it is gone")?;
             let plan = source.plan(&turn, std::slice::from_ref(&change), &Choice::default())?;
-            ensure!(plan.conflicts.is_empty(), "later changes to {} are in the way", shown(&plan.conflicts).join(", "));
-            source.carry_out(&turn, &plan, Kind::Undo, format!("undo of {merge} ({})", change.subject)).map(drop)
+            source.carry_out(&turn, &plan, Kind::Undo, format!("undo of {merge} ({})", change.subject))?;
+            ensure!(
+                plan.conflicts.is_empty(),
+                "it stays in {}, for later changes there",
+                shown(&plan.conflicts).join(", ")
+            );
+            Ok(())
         };
         self.source.in_turn(&CancellationToken::new(), undo).await.map(drop)
     }
@@ -124,6 +131,15 @@ impl Pair {
     pub async fn accept(&self) -> Result<()> {
         let own = self.own_files().await?;
         self.store.write(|db| rows::set_base(db, self.workspace, &own.states))
+    }
+
+    /// The same for the files that `change` has merged, but only for as long as that is not undone.
+    pub fn accept_with(&self, own: &Files, change: ChangeId) -> Result<()> {
+        self.store.write(|db| rows::advance_base(db, self.workspace, own, change))
+    }
+
+    pub async fn ignored_work(&self) -> Result<Vec<String>> {
+        Ok(shown(&self.in_turn(&self.own, |own, turn| own.ignored_work(&turn)).await?))
     }
 
     /// The files that it has changed, and that the source does not have so.
@@ -161,7 +177,10 @@ fn unresolved(own: &Files, base: &BTreeMap<Name, State>) -> Vec<String> {
         text.split(|byte| *byte == b'\n').any(|line| line.trim_ascii_end() == MARK_OF_CONFLICT.as_bytes())
     };
     let changes = own.changes_since(base);
-    shown(changes.iter().filter(|change| own.read(change).is_some_and(has_markers)).map(|change| &change.name))
+    let is_open = |change: &&FileChange| {
+        own.read(change).is_some_and(|text| change.name.starts_with(THEIR_SIDE.as_bytes()) || has_markers(text))
+    };
+    shown(changes.iter().filter(is_open).map(|change| &change.name))
 }
 
 fn shown<'a>(names: impl IntoIterator<Item = &'a Name>) -> Vec<String> {

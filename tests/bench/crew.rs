@@ -38,7 +38,10 @@ fn step(number: usize, agent: &str) -> Reply {
 
 /// In MB, summed over kitty's own processes: with shared pages counted in each, and with them split.
 fn memory(desk: &Desk) -> [f64; 2] {
-    let own = desk.processes().into_iter().filter(|(_, name)| name.starts_with("kitty"));
+    let own = desk
+        .processes()
+        .into_iter()
+        .filter(|(pid, _)| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program == *KITTY));
     let maps =
         String::from_iter(own.filter_map(|(pid, _)| std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()));
     let kilobytes = |line: &str, label| line.strip_prefix(label)?.trim_end_matches("kB").trim().parse::<f64>().ok();

@@ -62,8 +62,8 @@ impl Turn<'_> {
             return Ok(());
         }
         let attempt = match refusals {
-            0 | 1 => self.compact(true, &mut progress.cost).await?,
-            2 => self.compact(false, &mut progress.cost).await?,
+            0 | 1 => self.compact(true).await?,
+            2 => self.compact(false).await?,
             _ => Attempt::NothingToCompact,
         };
         match attempt {
@@ -84,14 +84,14 @@ impl Turn<'_> {
     }
 
     pub async fn compact_on_request(&mut self) -> Result<(), Halt> {
-        match self.compact(true, &mut 0.0).await? {
+        match self.compact(true).await? {
             Attempt::Compacted => Ok(()),
             Attempt::NothingToCompact => Err(Halt::Failed(anyhow!("there is nothing to compact yet"))),
             Attempt::Failed(why) => Err(Halt::Failed(anyhow!("the summary failed, so nothing was changed: {why}"))),
         }
     }
 
-    async fn compact(&mut self, keep_recent: bool, cost: &mut f64) -> Result<Attempt, Halt> {
+    async fn compact(&mut self, keep_recent: bool) -> Result<Attempt, Halt> {
         let (previous, records) = self.uncompacted()?;
         let window = self.context.client.window();
         let usual = (self.context.tokens().min(window) / 4).min(MOST_KEPT);
@@ -104,7 +104,6 @@ impl Turn<'_> {
         let mut usage = Usage::default();
         let summary = self.summarise(previous.summary.clone(), &older.transcript(), &mut usage).await;
         self.journal.update(|status| status.activity = Activity::Working);
-        *cost += usage.cost.unwrap_or_default();
         let summary = match summary? {
             Ok(summary) => summary,
             Err(why) => return Ok(Attempt::Failed(why)),

@@ -1,5 +1,6 @@
 //! One child agent's spell of work. It is in memory only for that long: its log and its row are all that it is.
 
+use std::fmt::Write;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,8 +70,16 @@ impl Host {
         let leftovers =
             self.wind_up(&scope, is_done, !stop.is_cancelled()).await.unwrap_or_else(|error| format!("\n[{error:#}]"));
         match outcome {
-            _ if stop.is_cancelled() => Ok(()),
-            Ok(answer) => crew.settle(id, Ending::Done, &(answer + &leftovers)),
+            _ if stop.is_cancelled() && leftovers.is_empty() => Ok(()),
+            _ if stop.is_cancelled() => scope
+                .store
+                .write(|db| inbox::tell(db, &member.parent, &format!("{} was stopped.{leftovers}", member.name))),
+            Ok(answer) => {
+                if member.is_dispatched && !leftovers.is_empty() {
+                    self.journal.notice(format!("{}: {}", member.name, leftovers.trim()))?;
+                }
+                crew.settle(id, Ending::Done, &(answer + &leftovers))
+            }
             Err(error) => {
                 let why = scope.secrets.redact(&format!("{error:#}{leftovers}")).into_owned();
                 if member.is_dispatched {
@@ -136,9 +145,12 @@ impl Host {
             return Ok(Workplace { own: home.clone(), home, worktree: None });
         };
         let mut worktree = match worktree::find(scope, &name)?.filter(Worktree::is_there) {
-            Some(worktree) if member.is_behind && member.place == Place::Own => {
+            Some(mut worktree) if member.is_behind && member.place == Place::Own => {
                 let _alone = self.merging.lock().await;
                 let conflicts = worktree.pair(&home.scope).await?.refresh().await?;
+                if conflicts.is_empty() {
+                    worktree.commit_start(scope).await?;
+                }
                 tell(&format!(
                     "Your worktree has been brought up to date, so read files again. {}",
                     text::some_of(&conflicts, 20)
@@ -155,6 +167,9 @@ impl Host {
         let own = steps_in(worktree.scope(&home.scope).await?);
         if let Some(failure) = worktree.set_up(&own, cancel).await?.filter(|_| !cancel.is_cancelled()) {
             self.journal.notice(format!("{}: {failure}", member.name)).and_then(|()| tell(&failure))?;
+        }
+        if !cancel.is_cancelled() {
+            worktree.begin_work(&home.scope).await?;
         }
         Ok(Workplace { own, home, worktree: Some(worktree).filter(|_| member.place == Place::Own) })
     }
@@ -225,10 +240,25 @@ impl Host {
             .transpose()?
             .flatten();
         let Some(worktree) = own else { return Ok(String::new()) };
-        Ok(match worktree.remove(scope, is_done && !worktree.is_kept).await {
-            Ok(()) => String::new(),
-            Err(_) => format!("\n[Its files are kept in the worktree {}.]", worktree.name),
-        })
+        let (mut remarks, mut is_spent) = (String::new(), is_done && !worktree.is_kept);
+        if is_done && worktree.is_there() {
+            if let commits @ 1.. = worktree.own_commits().await? {
+                write!(remarks, "\n[Only its files were merged, and not its {}.]", text::count(commits, "commit"))?;
+            }
+            if let ignored @ [_, ..] = &worktree.pair(scope).await?.ignored_work().await?[..] {
+                write!(remarks, "\n[Git ignores these, so they were not merged: {}.]", text::some_of(ignored, 20))?;
+                is_spent = false;
+            }
+        }
+        if worktree.remove(scope, is_spent).await.is_err() {
+            write!(
+                remarks,
+                "\n[Its files are kept in the worktree {}, at {}.]",
+                worktree.name,
+                worktree.path.display()
+            )?;
+        }
+        Ok(remarks)
     }
 }
 

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Host;
 use super::child::Workplace;
+use crate::agent::Journal;
 use crate::board::Code;
 use crate::check::Pass;
 use crate::crew::Member;
@@ -113,7 +114,7 @@ impl Delivery<'_> {
         for merge in merges {
             if let Err(error) = pair.take_back(merge).await {
                 self.host.journal.notice(format!(
-                    "Change {merge}, from {}, is not proven, and could not be taken back: {error:#}",
+                    "Change {merge}, from {}, is not proven, and could not be taken back whole: {error:#}",
                     self.member.name
                 ))?;
                 self.workplace.home.scope.crew.change(&self.member.id, |member| member.accepted_through = merge)?;
@@ -140,7 +141,7 @@ impl Delivery<'_> {
                 is_own || stored.is_finished(),
                 "it no longer holds {}, and says: {}",
                 stored.id,
-                crate::agent::Journal::of(&steps.scope).last_answer()?
+                Journal::of(&steps.scope).last_answer()?
             );
             // It was finished just before a crash.
             if is_own && stored.finished_at() >= Some(self.member.started) {
@@ -154,7 +155,11 @@ impl Delivery<'_> {
                 outcome => outcome?,
             }
             if let Some(verdict) = pass.verdicts.last().filter(|_| stakes == Stakes::Completion) {
-                self.host.journal.notice(format!("{} has finished {}", self.member.name, verdict.line()))?;
+                // With no check, its own words are all that there is to go by.
+                let words = stored.command().is_none().then(|| Journal::of(&steps.scope).last_answer()).transpose()?;
+                let words =
+                    words.map(|words| format!("\nIt says: {}", text::headline(&words, 300))).unwrap_or_default();
+                self.host.journal.notice(format!("{} has finished {}{words}", self.member.name, verdict.line()))?;
             }
         }
         Ok(None)
@@ -165,6 +170,7 @@ fn conflict_in(paths: &[String]) -> Verdict {
     Verdict::SentBack {
         why: format!("Your work conflicts with others' in {}.", text::some_of(paths, MOST_NAMED)),
         advice: "Their files are now in your worktree. Where you both changed the same lines, the file has both, between \
-                 <<<<<<< and >>>>>>>. Keep what each meant, remove the markers, and stop again.",
+                 <<<<<<< and >>>>>>>. Where one side is binary or deleted, theirs is in a file kitty-theirs.* at the root. \
+                 Keep what each meant, remove the markers and those files, and stop again.",
     }
 }

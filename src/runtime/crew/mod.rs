@@ -92,6 +92,8 @@ impl Host {
 
     async fn show_roster(self: Arc<Self>) {
         let mut changes = self.steps.scope.crew.roster_changes();
+        // A job that was taken up may have ended already.
+        changes.mark_changed();
         while changes.changed().await.is_ok() {
             if let Ok(roster) = self.steps.scope.crew.roster() {
                 self.journal.update(|status| status.roster = roster.into());

@@ -179,7 +179,7 @@ impl Component for Jobs {
             None => self.line().iter().for_each(|_| offers.hint(Direct::Open, "open")),
         }
         if let Some(line) = self.line() {
-            if line.session.is_some() || line.state.is_live() {
+            if line.takes_messages {
                 offers.hint(Direct::Message, if line.session.is_some() { "message" } else { "input" });
             }
             if line.state.is_live() {

@@ -35,5 +35,5 @@ pub fn recap(roster: &Roster, theme: &Theme) -> Vec<Row> {
         (!lines.is_empty()).then(|| lines.iter().take(MOST_NAMED).fold(label, name))
     };
     let finished = listed("finished:", &[Standing::Done, Standing::Failed]);
-    finished.into_iter().chain(listed("waiting for you:", &[Standing::Waiting, Standing::Paused])).collect()
+    finished.into_iter().chain(listed("waiting for you:", &[Standing::Waiting])).collect()
 }

@@ -104,7 +104,7 @@ impl Sure {
         for (index, seat) in
             app.seats.iter_mut().enumerate().filter(|(index, _)| command == "quit" || *index == current)
         {
-            seat.is_detaching = self.detach;
+            (seat.is_detaching, seat.is_stopping) = (self.detach, self.yes);
             // Quitting is a way to interrupt the turn that is in view.
             let is_plain =
                 command == "quit" && index == current && roster::tally(&seat.session.status().roster).is_empty();

@@ -231,3 +231,37 @@ fn a_panic_in_one_agent_leaves_the_others_and_the_screen_running() {
     assert_lacks(terminal.raw(), "panicked");
     model.assert_histories_were_sound();
 }
+
+#[test]
+fn a_child_cannot_get_round_its_limits_through_another_agent_or_a_search() {
+    let desk = Desk::new();
+    desk.write("../home/.kitty/models.toml", "[scripted]\nprice = { input = 0.0, output = 1000000.0 }\n");
+    desk.write(".claude/agents/scribe.md", "---\ntools: Edit, Task, Agent, Bash(git diff:*)\n---\n");
+    let steps = (0..9).map(|step| bash(&format!("echo {step}"))).collect();
+    let model = Model::casting([
+        (
+            LEAD,
+            vec![
+                spawn_with("scribble", json!({ "subagent_type": "scribe" })),
+                spawn_with("thrifty", json!({ "max_cost": 1e-9 })),
+            ],
+        ),
+        ("scribble", vec![bash("touch one"), spawn("deputy")]),
+        ("deputy", vec![bash("touch two"), write("three", "")]),
+        ("thrifty", vec![spawn("lavish")]),
+        ("lavish", steps),
+    ]);
+    desk.run(&model, &[LEAD]).ok();
+    assert_eq!((desk.sh("ls").as_str(), model.requests_of("deputy").len()), ("README.md\n", 3));
+    assert!(model.requests_of("lavish").is_empty());
+}
+
+#[test]
+fn a_background_worker_gets_going_while_its_lead_runs_a_command() {
+    let desk = Desk::new();
+    let model = Model::casting([(LEAD, vec![spawn_with("aside", json!({ "background": true })).and(bash(GATE))])]);
+    let kitty = desk.spawn(&model, &[LEAD]);
+    until("it has begun", || !model.requests_of("aside").is_empty());
+    desk.write("go", "");
+    Run::from(kitty.wait_with_output().unwrap()).ok();
+}

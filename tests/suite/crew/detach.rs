@@ -94,7 +94,7 @@ fn a_hang_up_leaves_a_run_going_and_attaching_starts_with_what_finished_and_what
     terminal.exit_code();
     drop(hold);
     until_standings(&desk, "worker-1 done, worker-2 waiting");
-    assert_has(desk.kitty(&["status"]).ok().out, "1 agent at work; `kitty attach");
+    assert_has(desk.kitty(&["status"]).ok().out, "It waits for you: $ git push");
     let mut back = attach(&desk, &model);
     ["1 finished:  ✓ worker-1", "1 waiting for you:  ● worker-2", "$ git push"]
         .into_iter()
@@ -131,4 +131,30 @@ fn a_session_goes_on_for_those_attached_when_its_own_terminal_quits() {
     assert_eq!(owner.exit_code(), 0);
     guest.submit("more");
     guest.wait_for("Second.");
+}
+
+#[test]
+fn detached_work_is_seen_and_stopped_from_the_shell_or_by_quitting() {
+    for is_from_shell in [true, false] {
+        let (desk, model) = (Desk::new(), Model::playing([background("sleep 1000"), bash("git push")]));
+        let mut terminal = Terminal::workbench(&desk, &model, &[]);
+        terminal.submit(LEAD);
+        terminal.wait_for("$ git push");
+        terminal.press(&(ctrl('x') + "d"));
+        assert_eq!(terminal.exit_code(), 0);
+        until("it asks again", || desk.kitty(&["status"]).out.contains("It waits for you: $ git push"));
+        desk.sh("git init -q ../other");
+        let mut elsewhere = Terminal::start(&desk, &model, &["env", "-C", "../other", KITTY, "attach"]);
+        assert_eq!(elsewhere.exit_code(), 1);
+        if is_from_shell {
+            desk.kitty(&["sessions", "stop"]).ok();
+        } else {
+            let mut back = attach(&desk, &model);
+            back.wait_for("1 job running");
+            back.press(&ctrl('q'));
+            back.click("Stop it");
+            assert_eq!(back.exit_code(), 0);
+        }
+        until("nothing is left", || desk.processes().is_empty());
+    }
 }

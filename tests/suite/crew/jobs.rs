@@ -158,15 +158,54 @@ fn a_jobs_port_is_a_link_that_reaches_it_and_quitting_asks_first() {
 
 #[test]
 fn a_key_sends_the_running_command_to_the_background() {
-    let (desk, model) =
-        (Desk::new(), Model::playing([bash(&format!("echo so-$((1+1)); {GATE}; echo after")), say("Going on.")]));
+    let (desk, model) = (
+        Desk::new(),
+        Model::playing([
+            bash(&format!("seq 50000; echo so-$((1+1)); {GATE}; echo after")),
+            job(json!({ "action": "read", "pattern": "^25000$" })),
+            say("Going on."),
+        ]),
+    );
     let mut terminal = Terminal::workbench(&desk, &model, &[]);
     terminal.submit(LEAD);
     terminal.wait_for("so-2");
     terminal.press(&(ctrl('x') + "b"));
     terminal.wait_for("Going on.");
     assert_has(&model.last().results()[0], "so-2\n[running in the background as job 1");
+    assert!(model.last().results()[1].ends_with("running\n25000"));
     desk.write("go", "");
     terminal.wait_for("ALL-DONE");
-    assert!(letters(&model.last())[0].ends_with("\nafter"));
+    assert!(letters(&model.last())[0].ends_with("status 0\nafter"));
+}
+
+#[test]
+fn a_job_lasts_while_what_it_forked_does_and_is_searched_as_the_model_reads_it() {
+    let desk = Desk::new();
+    let results = desk.results_of([
+        background("(sleep 0.2; printf '\\033[32mÉCHEC\\033[0m: 1\\nÉCHEC: 2\\n'; exec sleep 1000) & echo started"),
+        job(json!({ "action": "wait", "pattern": "\\w: 2" })),
+        job(json!({ "action": "read", "pattern": "(?i)échec: [1✓]" })),
+        job(json!({ "action": "read", "pattern": "CHEC", "tail": 1 })),
+        job(json!({ "action": "stop" })),
+        bash("pgrep -c sleep"),
+        background("touch ../outside"),
+        job(json!({ "action": "wait", "id": 2 })),
+    ]);
+    assert!(results[2].ends_with("running\nÉCHEC: 1") && results[3].ends_with("running\nÉCHEC: 2"), "{results:#?}");
+    assert!(results[5].starts_with('0'), "{}", results[5]);
+    assert_has(&results[7], "[sandbox:");
+}
+
+#[test]
+fn a_job_that_ended_while_kitty_was_down_is_not_said_to_be_running() {
+    let (desk, (held, _hold)) = (Desk::new(), say("never").held());
+    let model = Model::playing([background(&format!("{GATE}; exit 3")), held]);
+    let kitty = desk.spawn(&model, &[LEAD]);
+    until("the job has started", || model.count() == 2);
+    kill(kitty);
+    desk.write("go", "");
+    until("its keeper has gone", || desk.processes().is_empty());
+    let terminal = Terminal::start(&desk, &model, &[KITTY, "resume"]);
+    ["ALL-DONE", "1 finished:  ✗ job 1"].into_iter().for_each(|text| terminal.wait_for(text));
+    assert_lacks(model.last().text, "Job 1 is running");
 }

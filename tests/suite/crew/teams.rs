@@ -66,3 +66,20 @@ fn a_message_sent_just_before_a_crash_is_delivered_once() {
     assert_eq!(after.last_of("stand by").text.matches("the password is fish").count(), 1);
     assert_eq!(letters(&after.last_of(LEAD)), ["\"ada\">\nFish it is."]);
 }
+
+#[test]
+fn teammates_cannot_talk_in_circles() {
+    let desk = Desk::new();
+    desk.kitty(&["team", "create", "loop", "--member", "ada:explorer,bob:explorer"]).ok();
+    let model = Model::answering(|request| {
+        let other = if request.text.contains("You are ada,") { "bob" } else { "ada" };
+        match request.history().last().unwrap().0 {
+            "user" if !request.brief().contains(LEAD) || request.replies_so_far() == 0 => {
+                agent(json!({ "to": other, "message": format!("and {}", request.replies_so_far()) }))
+            }
+            _ => say("Sent."),
+        }
+    });
+    desk.run(&model, &["resume", "loop", LEAD]).ok();
+    assert!(model.requests().iter().any(|request| request.text.contains("has had 20 messages")));
+}

@@ -97,3 +97,80 @@ fn a_worker_cannot_write_to_its_leads_files() {
     desk.run(&model, &[LEAD]).ok();
     assert_eq!(desk.read("README.md"), "# sample\n");
 }
+
+/// A worker does `work`, the person then does `meanwhile`, and the worker plays `later` if it is sent back.
+fn merge_after(desk: &Desk, work: Reply, meanwhile: &str, later: Vec<Reply>) -> Model {
+    let (answer, hold) = say("Done.").held();
+    let model = Model::casting([
+        (LEAD, vec![spawn_with("change", json!({ "worktree": true }))]),
+        ("change", [vec![work, answer], later].concat()),
+    ]);
+    let kitty = desk.spawn(&model, &[LEAD]);
+    until("it has worked", || model.count() == 3);
+    desk.sh(meanwhile);
+    drop(hold);
+    Run::from(kitty.wait_with_output().unwrap()).ok();
+    model
+}
+
+#[test]
+fn a_conflict_that_cannot_be_marked_stays_until_somebody_chooses() {
+    for chooses in [false, true] {
+        let desk = Desk::new();
+        desk.sh("mkdir art; printf 'old\\0' > art/logo; git add -A; git commit -qm logo");
+        let choose = vec![bash("mv kitty-theirs.art_logo art/logo; rm kitty-theirs.README.md")];
+        let (work, meanwhile) =
+            ("printf 'new\\0' > art/logo; rm README.md", "printf 'mine\\0' > art/logo; echo mine > README.md");
+        merge_after(&desk, bash(work), meanwhile, if chooses { choose } else { Vec::new() });
+        let expected = if chooses { "art\nmine\0" } else { "README.md art\nmine\0" };
+        assert_eq!(desk.sh("echo *; cat art/logo"), expected);
+    }
+}
+
+#[test]
+fn only_a_workers_own_files_are_merged_and_its_lead_is_told_what_was_not() {
+    let desk = Desk::new().with("KITTY_WORKTREE_SETUP", "pwd > made-by-set-up");
+    desk.sh("echo dist > .gitignore; echo unsaved >> README.md; echo notes > notes; truncate -s 150M huge");
+    let work = bash("git status --short; git stash -uq; git checkout -q .")
+        .and(write("dist/report", "r"))
+        .and(write("new", "n"));
+    let model = merge_after(&desk, work.and(bash("git add new && git commit -qm new")), "true", Vec::new());
+    assert_eq!(
+        desk.sh("echo *; cat README.md; git log --all --oneline -- README.md | wc -l"),
+        "README.md huge new notes\n# sample\nunsaved\n2\n"
+    );
+    assert_lacks(&model.last_of("change").results()[0], "README");
+    let told = &model.last().results()[0];
+    ["not its 1 commit", "were not merged: dist/report", "kept in the worktree"]
+        .into_iter()
+        .for_each(|part| assert_has(told, part));
+}
+
+#[test]
+fn a_worktree_is_merged_again_and_again() {
+    let desk = Desk::new();
+    let path = create(&desk, "fix");
+    for text in ["two", "three", "# sample"] {
+        desk.sh(&format!("echo '{text}' > {path}/README.md"));
+        desk.kitty(&["worktree", "merge", "fix"]).ok();
+        assert_eq!(desk.read("README.md").trim(), text);
+    }
+    desk.kitty(&["undo"]).ok();
+    desk.kitty(&["worktree", "merge", "fix"]).ok();
+    assert_eq!(desk.read("README.md"), "# sample\n");
+}
+
+#[test]
+fn ignored_files_and_submodules_commits_keep_a_worktree() {
+    let desk = Desk::new();
+    let git = "git -c protocol.file.allow=always";
+    desk.sh(&format!("git clone -q . ../inner; {git} submodule add -q ../inner inner; echo '*.db' > .gitignore; git add -A; git commit -qm more"));
+    let path = create(&desk, "fix");
+    desk.sh(&format!("sleep 0.03; echo data > {path}/x.db"));
+    desk.kitty(&["worktree", "remove", "fix"]).fails(1, "ignored files of its own: x.db");
+    desk.sh(&format!("cd {path}; rm x.db; {git} submodule update -q --init; git -C inner commit -q --allow-empty -m own; git commit -qam bump"));
+    desk.sh("git merge -q kitty/fix");
+    desk.kitty(&["worktree", "remove", "fix"]).fails(1, "1 commit");
+    desk.kitty(&["worktree", "remove", "fix", "--force"]).ok();
+    desk.kitty(&["worktree", "create", "fix"]).fails(1, "left from an earlier worktree");
+}
