@@ -31,6 +31,14 @@ pub mod board;
 
 pub mod checkpoint;
 
+pub mod mcp;
+
+pub mod net;
+
+pub mod memory;
+
+pub mod skills;
+
 pub mod job;
 
 pub mod sandbox;

@@ -10,15 +10,17 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::instructions::Instructions;
-use super::{Journal, compaction};
+use super::{Journal, compaction, recall};
 use crate::protocol::{
-    CallId, CallStatus, Entry, FileVersion, Image, Mode, Part, Record, Reply, Seq, Setup, ToolResult,
+    CallId, CallStatus, Entry, FileVersion, Image, Mode, Part, Record, Reply, Seq, Setup, ToolCall, ToolResult,
 };
 use crate::provider::{Client, Failure, History, Message, Progress, Provenance, Request, result_text};
 use crate::store::entries::{self, Kind};
+use crate::util::text;
 
 /// About what an image of the largest size that kitty sends costs.
 const IMAGE_TOKENS: u64 = 2500;
+const LEAST_PRUNED: u64 = 250;
 
 pub struct Context {
     pub client: Client,
@@ -51,6 +53,12 @@ pub struct View {
     pub seen: HashMap<PathBuf, u64>,
     /// The instruction files that the model has been given.
     pub instructions: Vec<FileVersion>,
+    /// The ids of the notes that it has been given from memory.
+    pub recalled: HashSet<String>,
+    /// The latest reply's calls whose output can be had again.
+    repeatable: Vec<CallId>,
+    /// Each long output of such a call: its place, its tokens, and the estimate just after it.
+    pub prunable: Vec<(Seq, u64, u64)>,
 }
 
 impl Context {
@@ -95,6 +103,9 @@ impl Context {
             Entry::Prompt { text } => self.say(text),
             Entry::Reminder { text } => self.say(&format!("<kitty>{text}</kitty>")),
             Entry::Message { from, text } => {
+                if from == recall::SENDER {
+                    self.view.recalled.extend(recall::ids_in(text));
+                }
                 // It must not pass for kitty's words or the user's.
                 let text = text.replace("<kitty>", "&lt;kitty>").replace("</message>", "&lt;/message>");
                 self.say(&format!("<message from=\"{from}\">\n{text}\n</message>"));
@@ -201,6 +212,8 @@ impl Context {
         if is_credible {
             self.view.counted = (reply.usage.input + reply.usage.output.max(reply_tokens(reply)), self.view.estimate);
         }
+        let is_repeatable = |call: &&ToolCall| matches!(call.name.as_str(), "read" | "bash" | "job");
+        self.view.repeatable = reply.calls().filter(is_repeatable).map(|call| call.id.clone()).collect();
         let mut sent = reply.clone();
         for (part, number) in sent.parts.iter_mut().zip(0..) {
             let Part::Call(call) = part else { continue };
@@ -228,6 +241,18 @@ impl Context {
         let mut result = result.clone();
         if (!self.client.sees_images() || seq <= self.setup.withheld.images_through) && result.image.take().is_some() {
             result.text.push_str("\n[This model does not accept the image, so you cannot see it.]");
+        }
+        let tokens = result_tokens(&result);
+        if tokens > LEAST_PRUNED && self.view.repeatable.contains(&result.call) {
+            if seq <= self.setup.withheld.output_through {
+                result.text = format!(
+                    "{}\n[This old output is cut to save room. Get it again if you need it.]",
+                    text::both_ends(&result.text, 200)
+                );
+                result.image = None;
+            } else {
+                self.view.prunable.push((seq, tokens, self.view.estimate + tokens));
+            }
         }
         self.view.has_images |= result.image.is_some();
         self.view.seen.extend(result.file.take().map(|file| (file.path, file.digest)));

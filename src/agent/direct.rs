@@ -20,6 +20,10 @@ pub fn shell(command: &str) -> ToolCall {
     call("bash", &json!({ "command": command, "timeout_ms": DAY_MILLIS }))
 }
 
+pub fn brief_shell(command: &str) -> ToolCall {
+    call("bash", &json!({ "command": command }))
+}
+
 pub fn read(path: &str) -> ToolCall {
     call("read", &json!({ "path": path }))
 }

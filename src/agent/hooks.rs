@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use serde_json::{Value, json};
 
-use super::Journal;
 use super::mailbox::Mailbox;
 use super::turn::Halt;
+use super::{Journal, expansion};
 use crate::config::HookEvent;
 use crate::protocol::{Entry, Queued, Record, Reply};
 use crate::step::{Said, Steps};
@@ -41,11 +42,20 @@ pub async fn deliver(
         mailbox.hand_back(queued)?;
         return Ok(Err(format!("a hook blocked the prompt: {reason}")));
     }
+    let cancel = mailbox.cancel_token();
+    // Boxed, so that no agent carries the room for what few prompts need.
+    let expanding = queued.text.starts_with('/').then(|| Box::pin(expansion::expand(&queued.text, steps, &cancel)));
+    let text = match mailbox.attend(OptionFuture::from(expanding)).await {
+        None | Some(Ok(None)) => queued.text.to_string(),
+        _ if cancel.is_cancelled() => return Err(Halt::Interrupted),
+        Some(Ok(Some(expanded))) => expanded,
+        Some(Err(error)) => return Ok(mailbox.hand_back(queued).map(|()| Err(format!("{error:#}")))?),
+    };
     // The person may have withdrawn it while a hook ran.
     if !mailbox.holds(queued) {
         return Ok(Err("the prompt was withdrawn".into()));
     }
-    let mut records = vec![mailbox.deliver(queued, Entry::Prompt { text: queued.text.to_string() })?];
+    let mut records = vec![mailbox.deliver(queued, Entry::Prompt { text })?];
     records.extend(record_context(said, journal)?);
     Ok(Ok(records))
 }

@@ -7,10 +7,10 @@ use tokio::sync::{broadcast, watch};
 
 use crate::config::Secrets;
 use crate::crew::Crew;
-use crate::protocol::{Entry, Event, Record, SessionId, Status};
+use crate::protocol::{Entry, Event, Record, SessionId, Status, Usage};
 use crate::step::Scope;
 use crate::store::inbox::{self, Letter};
-use crate::store::{Connection, Store, entries};
+use crate::store::{Connection, Store, entries, sessions};
 use crate::util::text;
 
 #[derive(Clone)]
@@ -57,6 +57,13 @@ impl Journal {
         usage.into_iter().for_each(|usage| self.update(|status| status.usage += usage));
         self.publish(Event::Entry(record.clone()));
         Ok(record)
+    }
+
+    /// For a request that leaves no entry.
+    pub fn add_usage(&self, usage: Usage) -> Result<()> {
+        self.store.write(|db| sessions::touch(db, &self.session, jiff::Timestamp::now(), None, usage))?;
+        self.update(|status| status.usage += usage);
+        Ok(())
     }
 
     /// Tells the person, and not the model.

@@ -32,6 +32,7 @@ pub enum Work {
     Compact,
     UseModel,
     Rewind(Seq),
+    ReviseSummary(String),
 }
 
 pub struct Mailbox {
@@ -56,6 +57,7 @@ pub struct Mailbox {
     attachments: Vec<String>,
     wants_compaction: bool,
     rewind_to: Option<Seq>,
+    revised_summary: Option<String>,
     closed: bool,
 }
 
@@ -90,6 +92,7 @@ impl Mailbox {
             attachments: Vec::new(),
             wants_compaction: false,
             rewind_to: None,
+            revised_summary: None,
             closed: false,
         };
         mailbox.show_queue();
@@ -102,6 +105,8 @@ impl Mailbox {
             self.cancel = self.stop.child_token();
             if let Some(to) = self.rewind_to.take() {
                 return Some(Work::Rewind(to));
+            } else if let Some(text) = self.revised_summary.take() {
+                return Some(Work::ReviseSummary(text));
             } else if !self.model_choice.is_empty() {
                 return Some(Work::UseModel);
             } else if self.take_compaction_request() {
@@ -289,6 +294,8 @@ impl Mailbox {
             }
             Some(Command::UseEffort { level }) => self.model_choice.push((Key::ReasoningEffort, level)),
             Some(Command::UseBoard { is_on }) => self.model_choice.push((Key::Lkb, is_on.to_string())),
+            Some(Command::UseMemory { is_on }) => self.model_choice.push((Key::PassiveMemory, is_on.to_string())),
+            Some(Command::ReviseSummary { text }) => self.revised_summary = Some(text),
             Some(Command::UseMode { mode }) => self.set_mode(mode, None),
             Some(Command::Plan) => self.set_mode(Mode::ReadOnly, Some(Plan::Drafting)),
             Some(Command::AcceptPlan { text }) => {

@@ -3,15 +3,18 @@
 //! It writes what happens to a [`Journal`], and derives what the model sees from that log alone, so a resumed
 //! session sends exactly what an unbroken one would have.
 
+pub mod aside;
 mod compaction;
 mod context;
 mod direct;
+mod expansion;
 mod hooks;
 mod instructions;
 mod journal;
 mod mailbox;
 mod proof;
 mod prose_call;
+mod recall;
 mod recovery;
 mod repeats;
 mod setup;
@@ -19,6 +22,7 @@ pub mod size;
 mod turn;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use context::Context;
@@ -30,17 +34,21 @@ use turn::{Halt, Turn};
 
 use crate::config::{Config, Key, asset};
 use crate::protocol::{Activity, Choices, Command, Delivery, Entry, Event, Outcome, Plan, Queued, Record, Seq, Unsent};
-use crate::provider::{Client, Endpoint};
+use crate::provider::{Client, Endpoint, Failure};
 use crate::step::Steps;
 use crate::store::entries::{self, Kind};
 use crate::store::{crash, sessions};
 
 /// Bounds a command's output when the model's own window is not known yet.
 const MODEST_WINDOW: u64 = 32_000;
+/// By then the fallback's cache is cold too, so a turn loses nothing by trying the chosen model again.
+const FALLBACK_LIFE: Duration = Duration::from_mins(5);
 
 pub struct Agent {
     config: Config,
     endpoint: Endpoint,
+    /// How many of the fallbacks have been gone to, and when the last was.
+    fallen_back: Option<(usize, Instant)>,
     journal: Journal,
     mailbox: Mailbox,
     steps: Steps,
@@ -100,6 +108,7 @@ impl Agent {
         let agent = Self {
             config,
             endpoint,
+            fallen_back: None,
             journal,
             mailbox,
             steps,
@@ -127,6 +136,7 @@ impl Agent {
                     Work::Turn => self.take_turn().await.map(drop),
                     Work::Shell(queued) => self.run_command(&queued).await,
                     Work::Compact => self.compact().await,
+                    Work::ReviseSummary(text) => self.turn().await.map_err(Halt::into_error)?.revise_summary(&text),
                     Work::UseModel => self.use_model(),
                     Work::Rewind(to) => self.rewind(to),
                 }
@@ -183,6 +193,7 @@ impl Agent {
             }
             Err(Halt::Interrupted) => Outcome::Interrupted,
             Err(Halt::Failed(error)) => Outcome::Failed { reason: self.redacted(&error) },
+            Err(Halt::Outage(failure)) => Outcome::Failed { reason: self.redacted(&failure.into()) },
             Err(Halt::Unsaved(error)) => return Err(error),
         };
         if outcome == Outcome::Interrupted && self.steps.scope.member.is_none() {
@@ -252,12 +263,19 @@ impl Agent {
     /// One turn. It can change model between any two requests.
     async fn converse(&mut self, asks_for_plan: bool) -> Result<(), Halt> {
         let mut progress = turn::Progress::new(&self.config);
+        if self.fallen_back.is_some_and(|(_, since)| since.elapsed() > FALLBACK_LIFE) {
+            self.use_chosen_model()?;
+        }
+        let mut prompt = String::new();
         if let Some(unfinished) = self.handed_over.take() {
             if self.turn().await?.go_on(unfinished, &mut progress).await?.is_break() {
                 return Ok(());
             }
         } else {
-            self.open_turn().await?;
+            prompt = self.open_turn().await?;
+            if !prompt.is_empty() {
+                self.turn().await?.recall(&prompt).await?;
+            }
             if asks_for_plan {
                 self.journal.update(|status| status.plan = status.plan.take().and(Some(Plan::Drafting)));
                 let text = asset!("prompts/plan.md").text(&self.config.paths.home)?;
@@ -269,14 +287,40 @@ impl Agent {
                 self.journal.notice(format!("The model was not changed: {error:#}"))?;
             }
             self.remember_choices()?;
-            if self.turn().await?.step(&mut progress).await?.is_break() {
-                return Ok(());
+            match self.turn().await?.step(&mut progress).await {
+                Ok(flow) if flow.is_break() => return self.turn().await?.capture(&prompt).await,
+                Ok(_) => {}
+                Err(Halt::Outage(failure)) => self.fall_back(failure)?,
+                Err(halt) => return Err(halt),
             }
         }
     }
 
-    /// The prompt is logged before the provider is reached, so that no failure there can lose it.
-    async fn open_turn(&mut self) -> Result<(), Halt> {
+    /// To the next in the chain that is set up.
+    fn fall_back(&mut self, failure: Failure) -> Result<(), Halt> {
+        let (tried, failed) = (self.fallen_back.map_or(0, |(tried, _)| tried), self.endpoint.model.clone());
+        for (route, count) in self.config.list(Key::Fallback).zip(1..).skip(tried) {
+            match self.config.routed(route).and_then(|config| Endpoint::resolve(&config)) {
+                Ok(endpoint) => {
+                    self.journal.notice(format!("Falling back to {route}, because {failure}"))?;
+                    self.journal.update(|status| _ = status.replaced.get_or_insert(failed));
+                    (self.endpoint, self.fallen_back, self.context) = (endpoint, Some((count, Instant::now())), None);
+                    return Ok(self.show_model()?);
+                }
+                Err(error) => self.journal.notice(format!("The fallback {route} cannot be used: {error:#}"))?,
+            }
+        }
+        Err(Halt::Outage(failure))
+    }
+
+    fn use_chosen_model(&mut self) -> Result<()> {
+        (self.endpoint, self.fallen_back, self.context) = (Endpoint::resolve(&self.config)?, None, None);
+        self.journal.update(|status| status.replaced = None);
+        self.show_model()
+    }
+
+    /// The prompt is logged before the provider is reached, so that no failure there can lose it. Returns it as typed.
+    async fn open_turn(&mut self) -> Result<String, Halt> {
         let Self { mailbox, steps, journal, context, .. } = self;
         let mut apply = |records: Vec<Arc<Record>>| {
             context.iter_mut().for_each(|context| records.iter().for_each(|record| context.apply(record)))
@@ -290,14 +334,14 @@ impl Agent {
         if !std::mem::replace(&mut self.has_started, true) {
             apply(hooks::on_start(mailbox, steps, journal).await?);
         }
-        for queued in opening {
+        for queued in &opening {
             apply(
-                hooks::deliver(&queued, mailbox, steps, journal)
+                hooks::deliver(queued, mailbox, steps, journal)
                     .await?
                     .map_err(|objection| Halt::Failed(anyhow!(objection)))?,
             );
         }
-        Ok(())
+        Ok(Vec::from_iter(opening.iter().map(|queued| &*queued.text)).join("\n"))
     }
 
     fn rewind(&mut self, to: Seq) -> Result<()> {
@@ -317,7 +361,7 @@ impl Agent {
         let compacted = async { self.turn().await?.compact_on_request().await };
         match compacted.await {
             Ok(()) | Err(Halt::Interrupted) => Ok(()),
-            Err(Halt::Failed(error) | Halt::Unsaved(error)) => Err(error),
+            Err(halt) => Err(halt.into_error()),
         }
     }
 
@@ -326,14 +370,18 @@ impl Agent {
         let context = match self.context.take() {
             Some(context) => context,
             None => {
-                let client = self.mailbox.interruptibly(Client::connect(self.endpoint.clone())).await?;
-                let client = client.map_err(Halt::Failed)?;
+                let client = self.mailbox.interruptibly(Box::pin(Client::connect(self.endpoint.clone()))).await?;
+                let role = self.steps.scope.member.as_ref().map_or("lead", |member| &member.role.name);
+                let mut client = client.map_err(Halt::Failed)?.metered(&self.journal.store, role);
+                client.has_fallback =
+                    self.config.list(Key::Fallback).count() > self.fallen_back.map_or(0, |(tried, _)| tried);
                 let setup = setup::current(&self.journal, &self.steps, &client.endpoint().model)?;
                 Context::load(client, setup, &self.journal)?
             }
         };
         let context = self.context.insert(context);
         Ok(Turn {
+            config: &self.config,
             context,
             journal: &self.journal,
             mailbox: &mut self.mailbox,
@@ -348,12 +396,12 @@ impl Agent {
         if choice.is_empty() {
             return Ok(());
         }
-        let provider = &self.endpoint.model.provider;
+        let provider = &self.journal.status.borrow().chosen_model().provider;
         let present = choice.iter().any(|(key, _)| *key == Key::Model).then(|| (Key::Provider, provider.clone()));
         let config = self.config.choosing(provider, present.into_iter().chain(choice))?;
-        self.endpoint = Endpoint::resolve(&config)?;
-        (self.config, self.context) = (config, None);
-        self.show_model()
+        Endpoint::resolve(&config)?;
+        self.config = config;
+        self.use_chosen_model()
     }
 
     fn remember_choices(&mut self) -> Result<()> {

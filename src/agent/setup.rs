@@ -7,9 +7,10 @@ use anyhow::Result;
 
 use super::Journal;
 use super::instructions::{self, Instructions};
-use crate::config::asset;
+use crate::config::{Key, asset};
 use crate::crew::{Place, Roles};
 use crate::protocol::{Entry, FileVersion, ModelId, Record, Seq, Setup, Withheld};
+use crate::skills::{Skills, scores};
 use crate::step::{Scope, Steps};
 use crate::store::entries::Kind;
 use crate::util::text;
@@ -30,7 +31,11 @@ pub fn current(journal: &Journal, steps: &Steps, model: &ModelId) -> Result<(Seq
     } else if none_is_gone && last.folder == paths.folder && last.tools == steps.specs() && same_prompt {
         return Ok((seq, last));
     }
-    let withheld = if last.model == *model { last.withheld } else { Withheld::default() };
+    let withheld = if last.model == *model {
+        last.withheld
+    } else {
+        Withheld { output_through: last.withheld.output_through, ..Withheld::default() }
+    };
     renew(journal, steps, model, withheld, &last.instructions)
 }
 
@@ -53,7 +58,7 @@ pub fn renew(
     let today = jiff::Timestamp::now().strftime("%F");
     write!(system, "\nPlatform: {}\nDate: {today}", std::env::consts::OS)?;
 
-    write!(system, "{}", standing(&steps.scope)?)?;
+    write!(system, "{}{}", extensions(&steps.scope)?, standing(&steps.scope)?)?;
 
     let mut folders = instructions::opening_folders(paths);
     for folder in loaded.iter().filter_map(|file| file.path.parent()).map(Path::to_owned) {
@@ -71,6 +76,27 @@ pub fn renew(
     let (model, folder) = (model.clone(), paths.folder.clone());
     let setup = Setup { model, folder, system, instructions: files, tools: steps.specs(), withheld };
     Ok((journal.record(Entry::Setup(setup.clone()))?.seq, setup))
+}
+
+/// Names alone, so that no server has to be started and no skill takes room until it is wanted.
+fn extensions(scope: &Scope) -> Result<String> {
+    let (mut words, has) = (String::new(), |key| scope.offers("use") && scope.config.is_on(key));
+    if has(Key::Mcp) && !scope.config.servers.is_empty() {
+        let names = Vec::from_iter(scope.config.servers.iter().map(|server| server.name.as_str())).join(", ");
+        write!(words, "\n\nMCP servers, which the use tool describes by name: {names}")?;
+    }
+    let index = if has(Key::Skills) {
+        Skills::load(&scope.paths).index(|| scope.store.read(scores::all))?
+    } else {
+        String::new()
+    };
+    if !index.is_empty() {
+        write!(
+            words,
+            "\n\nSkills. When one fits the task, load it first: use skill, with {{\"name\": ...}}.\n{index}"
+        )?;
+    }
+    Ok(words)
 }
 
 /// Who a child agent is, and which roles there are beyond those that the tool names.

@@ -14,12 +14,12 @@ use super::mailbox::Mailbox;
 use super::proof::{Proof, Told};
 use super::recovery::Unfinished;
 use super::repeats::{self, Repeats, Verdict};
-use super::{Journal, direct, hooks, prose_call, setup};
+use super::{Journal, aside, direct, hooks, prose_call, setup};
 use crate::config::{Config, Key};
 use crate::protocol::{CallStatus, Delta, Entry, Event, Part, Queued, Reply, Stop, ToolCall, Withheld};
-use crate::provider::{self, Failure, FailureKind};
+use crate::provider::{self, Client, Failure, FailureKind};
 use crate::step::{Caller, Done, Limits, Steps};
-use crate::store::inbox;
+use crate::store::{inbox, ledger};
 use crate::util::text;
 
 /// How many times in a row a model is asked to put right a reply that cannot be used.
@@ -30,11 +30,21 @@ const MOST_PARALLEL_READS: usize = 16;
 pub enum Halt {
     Interrupted,
     Failed(anyhow::Error),
+    /// The model cannot be had, and another is to take over.
+    Outage(Failure),
     /// Something could not be stored or read back, so nothing more may be done.
     Unsaved(anyhow::Error),
 }
 
 impl Halt {
+    pub fn into_error(self) -> anyhow::Error {
+        match self {
+            Self::Interrupted => anyhow!("interrupted"),
+            Self::Outage(failure) => failure.into(),
+            Self::Failed(error) | Self::Unsaved(error) => error,
+        }
+    }
+
     pub fn by_hook(reason: &str) -> Self {
         Self::Failed(anyhow!("stopped by a hook: {reason}"))
     }
@@ -72,6 +82,7 @@ impl Progress {
 }
 
 pub struct Turn<'a> {
+    pub config: &'a Config,
     pub context: &'a mut Context,
     pub journal: &'a Journal,
     pub mailbox: &'a mut Mailbox,
@@ -79,7 +90,7 @@ pub struct Turn<'a> {
     pub told: &'a mut Told,
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
     /// Breaks when the model has given its answer.
     pub async fn step(&mut self, progress: &mut Progress) -> Result<ControlFlow<()>, Halt> {
         self.heed_pause().await?;
@@ -212,6 +223,19 @@ impl Turn<'_> {
         Ok(ControlFlow::Continue(()))
     }
 
+    /// For one of kitty's own tasks: the model that is set for it, or else the turn's.
+    pub fn client_for(&self, role: &'static str) -> impl Future<Output = anyhow::Result<Client>> + use<'a> {
+        let (config, store, mut own) = (self.config, &self.journal.store, self.context.client.clone());
+        own.has_fallback = false;
+        async move {
+            if config.route_for(role).is_some() {
+                aside::client_for(config, store, role).await
+            } else {
+                Ok(own.metered(store, role))
+            }
+        }
+    }
+
     pub fn show_size(&self) {
         let size = (self.context.tokens(), self.context.client.window());
         self.journal.update(|status| {
@@ -235,6 +259,7 @@ impl Turn<'_> {
     fn check_limits(&self, progress: &Progress) -> Result<(), Halt> {
         let endpoint = self.context.client.endpoint();
         let spent = self.journal.crew.cost_of_request();
+        let [for_session, for_day] = [Key::MaxSessionCost, Key::MaxDailyCost].map(|key| self.config.value::<f64>(key));
         let overspent =
             self.steps.scope.member.as_ref().map_or(Ok(None), |member| self.journal.crew.overspending(member))?;
         let reason = match (progress.max_steps, progress.max_cost) {
@@ -247,8 +272,18 @@ impl Turn<'_> {
             (_, Some(limit)) if spent >= limit => {
                 format!("stopped at ${spent:.4}, past the cost limit of ${limit} (--max-cost)")
             }
-            (_, Some(_)) if !endpoint.has_price() => format!(
-                "--max-cost cannot be kept, because the price of {0} is not known. In {1}, add:\n\
+            _ if let Some(cap) =
+                for_session.filter(|cap| self.journal.crew.status.borrow().usage.cost >= Some(*cap)) =>
+            {
+                format!("this session has cost ${cap} (max_session_cost); raise that, or start another")
+            }
+            _ if let Some(cap) = for_day
+                && self.journal.store.read(ledger::cost_today)? >= cap =>
+            {
+                format!("today's requests have cost ${cap} (max_daily_cost); raise that, or resume tomorrow")
+            }
+            _ if progress.max_cost.or(for_session).or(for_day).is_some() && !endpoint.has_price() => format!(
+                "a limit on cost cannot be kept, because the price of {0} is not known. In {1}, add:\n\
                  [\"{0}\"]\nprice = {{ input = 3.0, output = 15.0 }}  # dollars for a million tokens",
                 endpoint.model.name,
                 self.steps.scope.paths.home.join("models.toml").display()
@@ -287,6 +322,7 @@ impl Turn<'_> {
                 progress.pressure.overflowed(failure, self.context);
                 return Ok(());
             }
+            _ if self.context.client.has_fallback && failure.is_outage() => return Err(Halt::Outage(failure)),
             kind if progress.conceded.contains(&kind) => return Err(Halt::Failed(failure.into())),
             FailureKind::Signature => (Withheld { reasoning_through: now, ..withheld }, "earlier reasoning"),
             FailureKind::Image if self.context.view.has_images => {

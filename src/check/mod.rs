@@ -11,7 +11,8 @@ pub use report::Verdict;
 use runner::Runner;
 
 use crate::board::{Actor, Code, Plan, Snapshot, Stage, Status, Task, View, already_resolved};
-use crate::protocol::{CallId, ChangeId, TaskId};
+use crate::protocol::{CallId, ChangeId, TaskId, TaskRef};
+use crate::skills::scores;
 use crate::step::{Limits, Scope, Steps};
 
 /// One round of checks on a plan. Each distinct command runs once in it, or twice if a check has altered its inputs.
@@ -193,6 +194,11 @@ impl<'a> Pass<'a> {
                     Purpose::Conclusion => plan.conclude(actor, task, Some(ran.evidence_for(task)))?,
                     Purpose::InPassing => plan.witness(actor, task, ran.evidence_for(task))?,
                 };
+                let (scope, judged) = (&self.runner.steps.scope, TaskRef { plan: plan.heading.id, task: task.id });
+                // An earlier task's check, run in passing, is not the work of the skills that are loaded now.
+                if purpose == Purpose::Conclusion || !task.is_finished() && !ran.run.passed() {
+                    scope.store.write(|db| scores::note_verdict(db, &scope.session, judged, ran.run.passed()))?;
+                }
                 Verdict::of_run(task, Arc::clone(&ran), &*self.runner.files().await?)
             }
         };

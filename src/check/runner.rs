@@ -36,7 +36,7 @@ impl Ran {
 }
 
 pub struct Runner<'a> {
-    steps: &'a Steps,
+    pub steps: &'a Steps,
     call: &'a CallId,
     limits: &'a Limits<'a>,
     /// The files, if no command has run since they were looked at.

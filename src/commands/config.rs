@@ -71,7 +71,7 @@ fn parse_name(spelled: &str, presets: &Presets) -> Result<Name> {
 fn show(call: &mut Invocation) -> Result<()> {
     let config = call.config()?;
     let endpoint = Endpoint::resolve(&config).ok();
-    let rows = Key::ALL.map(|key| row(key, &config, endpoint.as_ref()));
+    let rows = Vec::from(Key::ALL.map(|key| row(key, &config, endpoint.as_ref())));
     call.report(&rows, || {
         let cells =
             rows.iter().map(|row| [row.name.into(), row.value.clone().unwrap_or("-".into()), row.source.clone()]);

@@ -1,17 +1,23 @@
 //! The commands that work both in the shell and, after a slash, in the workbench. Each is defined once, with clap.
 
+mod aside;
 mod audit;
 mod config;
 pub mod doctor;
 mod harden;
 pub mod history;
+mod import;
 mod init;
 pub mod lkb;
 pub mod login;
+mod mcp;
+mod memory;
 pub mod mentions;
 mod policy;
 pub mod roster;
 mod sessions;
+mod skills;
+mod stats;
 mod status;
 mod team;
 pub mod transcript;
@@ -41,6 +47,26 @@ pub enum Shared {
     Team(team::Args),
     /// Create, list, merge, keep or remove worktrees
     Worktree(worktree::Args),
+    /// Add, list, try or remove MCP servers
+    Mcp(mcp::Args),
+    /// List the skills, with how useful each has been
+    Skills,
+    /// Search, add to or switch on what is remembered between sessions
+    Memory(memory::Args),
+    /// Say briefly where a session stands
+    Recap {
+        /// Any unique start of an id [default: the latest]
+        id: Option<String>,
+    },
+    /// Ask a side question, which stays out of the session's history
+    Btw {
+        #[arg(required = true, value_name = "QUESTION")]
+        task: Vec<String>,
+    },
+    /// Show tokens, cache hits, cost, latency and failures by model and role
+    Stats(stats::Args),
+    /// Copy your set-up from Claude Code and Codex
+    Import(import::Args),
     /// Show the model, workspace, sessions, agents and jobs in use here
     Status,
     /// Show or change settings
@@ -69,6 +95,13 @@ impl Shared {
             Self::History(command) => history::run(command, call).await,
             Self::Team(args) => team::run(args, call).await,
             Self::Worktree(args) => worktree::run(args, call).await,
+            Self::Mcp(args) => mcp::run(args, call).await,
+            Self::Skills => skills::run(call),
+            Self::Memory(args) => memory::run(args, call).await,
+            Self::Recap { id } => aside::run(aside::RECAP, id.as_deref(), call).await,
+            Self::Btw { task } => aside::run(&task.join(" "), None, call).await,
+            Self::Stats(args) => stats::run(&args, call),
+            Self::Import(args) => import::run(args, call),
             Self::Status => status::run(call),
             Self::Config(args) => config::run(args, call),
             Self::Init => init::run(call),

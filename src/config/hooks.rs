@@ -30,6 +30,10 @@ impl HookEvent {
         Self::PostToolUseFailure,
         Self::Stop,
     ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|event| format!("{event:?}").eq_ignore_ascii_case(name))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -86,8 +90,7 @@ fn read_file(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Hook>> {
     let file: File = serde_json::from_str(&text).map_err(|error| anyhow!("{name}:{}: {error}", error.line()))?;
     let mut hooks = Vec::new();
     for (spelled, groups) in file.hooks {
-        let Some(event) = HookEvent::ALL.into_iter().find(|event| format!("{event:?}").eq_ignore_ascii_case(&spelled))
-        else {
+        let Some(event) = HookEvent::named(&spelled) else {
             warnings.push(format!("{name}: {spelled} hooks are not run; kitty has {:?}", HookEvent::ALL));
             continue;
         };

@@ -4,34 +4,68 @@ use std::fmt;
 
 use crate::protocol::Mode;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Key {
-    Provider,
-    Model,
-    BaseUrl,
-    ApiKey,
-    Profile,
-    ReasoningEffort,
-    MaxOutputTokens,
-    ContextWindow,
-    Mode,
-    Sandbox,
-    MaxSteps,
-    MaxCost,
-    Retries,
-    StallTimeout,
-    CaFile,
-    CheckpointQuota,
-    CheckTimeout,
-    Lkb,
-    MaxAgents,
-    MaxDepth,
-    WorktreeSetup,
-    WorktreeCopy,
-    Theme,
-    Keymap,
-    Mouse,
-    Notify,
+macro_rules! keys {
+    ($($key:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Key {
+            $($key,)*
+        }
+
+        impl Key {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$key),*];
+
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+        }
+    };
+}
+
+keys! {
+    Provider = "provider",
+    Model = "model",
+    BaseUrl = "base_url",
+    ApiKey = "api_key",
+    Profile = "profile",
+    Roles = "roles",
+    Fallback = "fallback",
+    ReasoningEffort = "reasoning_effort",
+    MaxOutputTokens = "max_output_tokens",
+    ContextWindow = "context_window",
+    Mode = "mode",
+    Sandbox = "sandbox",
+    MaxSteps = "max_steps",
+    MaxCost = "max_cost",
+    MaxSessionCost = "max_session_cost",
+    MaxDailyCost = "max_daily_cost",
+    Retries = "retries",
+    StallTimeout = "stall_timeout",
+    CaFile = "ca_file",
+    CheckpointQuota = "checkpoint_quota",
+    CheckTimeout = "check_timeout",
+    Lkb = "extension_lkb",
+    Mcp = "extension_mcp",
+    Skills = "extension_skills",
+    Memory = "extension_memory",
+    Network = "extension_network",
+    Worktree = "extension_worktree",
+    Filters = "extension_filters",
+    MaxAgents = "max_agents",
+    MaxDepth = "max_depth",
+    WorktreeSetup = "worktree_setup",
+    WorktreeCopy = "worktree_copy",
+    McpTimeout = "mcp_timeout",
+    PassiveMemory = "passive_memory",
+    EmbeddingsUrl = "embeddings_url",
+    EmbeddingsModel = "embeddings_model",
+    EmbeddingsKey = "embeddings_key",
+    SearchUrl = "search_url",
+    SearchKey = "search_key",
+    SearchHeader = "search_header",
+    Theme = "theme",
+    Keymap = "keymap",
+    Mouse = "mouse",
+    Notify = "notify",
 }
 
 /// What it takes for a project's value to apply before the person trusts it.
@@ -45,66 +79,6 @@ pub(super) enum Untrusted {
 pub const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 impl Key {
-    pub const ALL: [Self; 26] = [
-        Self::Provider,
-        Self::Model,
-        Self::BaseUrl,
-        Self::ApiKey,
-        Self::Profile,
-        Self::ReasoningEffort,
-        Self::MaxOutputTokens,
-        Self::ContextWindow,
-        Self::Mode,
-        Self::Sandbox,
-        Self::MaxSteps,
-        Self::MaxCost,
-        Self::Retries,
-        Self::StallTimeout,
-        Self::CaFile,
-        Self::CheckpointQuota,
-        Self::CheckTimeout,
-        Self::Lkb,
-        Self::MaxAgents,
-        Self::MaxDepth,
-        Self::WorktreeSetup,
-        Self::WorktreeCopy,
-        Self::Theme,
-        Self::Keymap,
-        Self::Mouse,
-        Self::Notify,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Provider => "provider",
-            Self::Model => "model",
-            Self::BaseUrl => "base_url",
-            Self::ApiKey => "api_key",
-            Self::Profile => "profile",
-            Self::ReasoningEffort => "reasoning_effort",
-            Self::MaxOutputTokens => "max_output_tokens",
-            Self::ContextWindow => "context_window",
-            Self::Mode => "mode",
-            Self::Sandbox => "sandbox",
-            Self::MaxSteps => "max_steps",
-            Self::MaxCost => "max_cost",
-            Self::Retries => "retries",
-            Self::StallTimeout => "stall_timeout",
-            Self::CaFile => "ca_file",
-            Self::CheckpointQuota => "checkpoint_quota",
-            Self::CheckTimeout => "check_timeout",
-            Self::Lkb => "extension_lkb",
-            Self::MaxAgents => "max_agents",
-            Self::MaxDepth => "max_depth",
-            Self::WorktreeSetup => "worktree_setup",
-            Self::WorktreeCopy => "worktree_copy",
-            Self::Theme => "theme",
-            Self::Keymap => "keymap",
-            Self::Mouse => "mouse",
-            Self::Notify => "notify",
-        }
-    }
-
     pub fn variable(self) -> String {
         format!("KITTY_{}", self.name().to_uppercase())
     }
@@ -132,9 +106,16 @@ impl Key {
             _ if raw.contains(char::is_control) => Err("one line of text".into()),
             Self::Provider => Ok(raw.to_lowercase()),
             Self::Model | Self::Profile | Self::CaFile | Self::WorktreeSetup | Self::WorktreeCopy => Ok(raw.into()),
-            Self::ApiKey if raw.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(raw.into()),
-            Self::ApiKey => Err("a key with no spaces, curly quotes or other stray characters".into()),
-            Self::BaseUrl => match reqwest::Url::parse(raw) {
+            Self::Fallback | Self::EmbeddingsModel | Self::SearchHeader => Ok(raw.into()),
+            Self::Roles if raw.split(',').all(|pair| pair.contains('=')) => Ok(raw.into()),
+            Self::Roles => Err("pairs such as explorer=fast, summary=claude-haiku-4-5".into()),
+            Self::ApiKey | Self::EmbeddingsKey | Self::SearchKey if raw.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                Ok(raw.into())
+            }
+            Self::ApiKey | Self::EmbeddingsKey | Self::SearchKey => {
+                Err("a key with no spaces, curly quotes or other stray characters".into())
+            }
+            Self::BaseUrl | Self::EmbeddingsUrl | Self::SearchUrl => match reqwest::Url::parse(raw) {
                 Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(raw.trim_end_matches('/').into()),
                 _ => Err("an address that starts with http:// or https://".into()),
             },
@@ -143,7 +124,15 @@ impl Key {
             Self::Sandbox => one_of(&["best", "partial", "none"]),
             Self::Theme | Self::Keymap if raw.contains('/') => Err("a name, with no folder".into()),
             Self::Theme | Self::Keymap => Ok(raw.strip_suffix(".toml").unwrap_or(raw).into()),
-            Self::Mouse | Self::Lkb => match word.as_str() {
+            Self::Mouse
+            | Self::Lkb
+            | Self::Mcp
+            | Self::Skills
+            | Self::Memory
+            | Self::Network
+            | Self::Worktree
+            | Self::Filters
+            | Self::PassiveMemory => match word.as_str() {
                 "true" | "yes" | "1" => Ok("on".into()),
                 "false" | "no" | "0" => Ok("off".into()),
                 _ => one_of(&["on", "off"]),
@@ -156,12 +145,23 @@ impl Key {
             | Self::StallTimeout
             | Self::CheckTimeout
             | Self::MaxAgents
+            | Self::McpTimeout
             | Self::CheckpointQuota => whole_number(1),
-            Self::MaxCost => match raw.trim_start_matches('$').parse::<f64>() {
-                Ok(dollars) if dollars > 0.0 && dollars.is_finite() => Ok(dollars.to_string()),
-                _ => Err("an amount of US dollars above zero, such as 2.50".into()),
-            },
+            Self::MaxCost | Self::MaxSessionCost | Self::MaxDailyCost => {
+                match raw.trim_start_matches('$').parse::<f64>() {
+                    Ok(dollars) if dollars > 0.0 && dollars.is_finite() => Ok(dollars.to_string()),
+                    _ => Err("an amount of US dollars above zero, such as 2.50".into()),
+                }
+            }
         }
+    }
+
+    pub fn is_secret(self) -> bool {
+        matches!(self, Self::ApiKey | Self::EmbeddingsKey | Self::SearchKey)
+    }
+
+    pub(super) fn is_address(self) -> bool {
+        matches!(self, Self::BaseUrl | Self::EmbeddingsUrl | Self::SearchUrl)
     }
 
     /// Whether the value means something only to the provider that it was written for.
@@ -179,7 +179,14 @@ impl Key {
             Self::CheckpointQuota => Untrusted::Never,
             // They run a command, or spend more of the person's money at once.
             Self::WorktreeSetup | Self::MaxAgents | Self::MaxDepth => Untrusted::Never,
-            Self::Mode | Self::MaxSteps | Self::MaxCost => Untrusted::IfTighter,
+            // They send the person's words elsewhere, or keep them.
+            Self::Roles | Self::Fallback | Self::PassiveMemory => Untrusted::Never,
+            Self::EmbeddingsUrl | Self::EmbeddingsModel | Self::EmbeddingsKey => Untrusted::Never,
+            Self::SearchUrl | Self::SearchKey | Self::SearchHeader => Untrusted::Never,
+            Self::Mode | Self::MaxSteps | Self::MaxCost | Self::MaxSessionCost | Self::MaxDailyCost => {
+                Untrusted::IfTighter
+            }
+            Self::Mcp | Self::Skills | Self::Memory | Self::Network => Untrusted::IfTighter,
             _ => Untrusted::Applies,
         }
     }
@@ -188,6 +195,7 @@ impl Key {
     pub(super) fn latitude(self, value: Option<&str>) -> f64 {
         match self {
             Self::Mode => f64::from(value.map(Mode::named).unwrap_or_default() as u8),
+            _ if value == Some("off") => 0.0,
             _ => value.and_then(|number| number.parse().ok()).unwrap_or(f64::INFINITY),
         }
     }

@@ -83,7 +83,7 @@ impl Setting {
                 _ => name.to_string(),
             };
             match name.key() {
-                Key::ApiKey => anyhow!("{spelled} must be {expected}"),
+                key if key.is_secret() => anyhow!("{spelled} must be {expected}"),
                 _ => anyhow!("{spelled} must be {expected}, not \"{}\"", text::headline(raw, 60)),
             }
         })?;
@@ -93,8 +93,8 @@ impl Setting {
     /// The parts of the value that nothing but the provider may see.
     pub(super) fn secrets(&self) -> Vec<String> {
         match (self.name.key(), reqwest::Url::parse(&self.value)) {
-            (Key::ApiKey, _) => vec![self.value.clone()],
-            (Key::BaseUrl, Ok(url)) => {
+            (key, _) if key.is_secret() => vec![self.value.clone()],
+            (key, Ok(url)) if key.is_address() => {
                 let query = url.query_pairs().filter(|(name, _)| super::is_credential_name(&name.replace('-', "_")));
                 query.map(|(_, value)| value.into_owned()).chain(url.password().map(String::from)).collect()
             }
@@ -105,9 +105,9 @@ impl Setting {
     /// The value, fit to be seen over a shoulder.
     pub fn shown(&self) -> String {
         match self.name.key() {
-            Key::ApiKey if self.value.len() >= 20 => format!("****{}", &self.value[self.value.len() - 4..]),
-            Key::ApiKey => "****".into(),
-            Key::BaseUrl => super::without_credentials(&self.value),
+            key if key.is_secret() && self.value.len() >= 20 => format!("****{}", &self.value[self.value.len() - 4..]),
+            key if key.is_secret() => "****".into(),
+            key if key.is_address() => super::without_credentials(&self.value),
             _ => self.value.clone(),
         }
     }
@@ -180,11 +180,15 @@ impl Layer {
                 }
             } else if let Some(key) = Key::parse(spelled) {
                 let name = profile.map_or(Name::Own(key), |profile| Name::InProfile(profile.into(), key));
-                let values = match value.get_ref() {
-                    DeValue::Array(values) if key == Key::WorktreeCopy => &values[..],
-                    _ => std::slice::from_ref(value),
+                let plain = |value| scalar(value, text).map(String::from);
+                let raw: Option<Vec<_>> = match (value.get_ref(), key) {
+                    (DeValue::Array(values), Key::WorktreeCopy | Key::Fallback) => values.iter().map(plain).collect(),
+                    (DeValue::Table(roles), Key::Roles) => roles
+                        .iter()
+                        .map(|(role, route)| Some(format!("{}={}", role.get_ref(), plain(route)?)))
+                        .collect(),
+                    _ => plain(value).map(|value| vec![value]),
                 };
-                let raw: Option<Vec<_>> = values.iter().map(|value| scalar(value, text)).collect();
                 let raw = raw.with_context(|| format!("{place}: {key} takes a single value"))?.join(", ");
                 self.settings.extend(Setting::new(name, &raw, Source::File(path.into())).context(place)?);
             } else {

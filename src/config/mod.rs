@@ -4,17 +4,21 @@
 //! `KITTY_HOME`. A profile ranks just below whichever of these chose it.
 
 mod assets;
+pub mod front_matter;
 mod hooks;
 mod key;
 mod layer;
+pub mod mcp;
 mod paths;
 mod presets;
 mod provider;
+mod routes;
 mod rules;
 mod save;
 mod secrets;
 pub mod trust;
 
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -50,6 +54,7 @@ pub struct Config {
     /// The person's and the project's. The built-in ones are not here.
     pub rules: Rules,
     pub hooks: Vec<Hook>,
+    pub servers: Vec<mcp::Server>,
     /// From `--allow`.
     pub allowed: Vec<Grant>,
     /// The project's settings that wait for `kitty trust`.
@@ -91,12 +96,26 @@ impl Config {
         let layers: Vec<Layer> = above.into_iter().chain(project).chain(home).collect();
         let key_variables = presets.iter().flat_map(|(_, preset)| preset.variables(Key::ApiKey).to_vec());
         let keys = layers.iter().flat_map(|layer| &layer.settings).flat_map(Setting::secrets);
-        let secrets = Secrets::new(key_variables.chain([Key::ApiKey.variable()]), keys, environment).into();
         let mut warnings = layers.iter().flat_map(|layer| layer.warnings.clone()).collect();
+        let servers = mcp::load(&paths, &mut trust, &mut warnings)?;
+        let credentials = Vec::from_iter(servers.iter().flat_map(|server| server.spec.credentials()));
+        let secrets =
+            Secrets::new(key_variables.chain([Key::ApiKey.variable()]), keys, environment).hiding(credentials).into();
         let rules = Rules::load(&paths, &mut trust)?;
         let hooks = hooks::load(&paths, &mut trust, &mut warnings)?;
         let (held, layers) = (trust.held, with_profile(layers));
-        Ok(Self { paths, presets: presets.into(), secrets, rules, hooks, allowed: Vec::new(), held, warnings, layers })
+        Ok(Self {
+            paths,
+            presets: presets.into(),
+            secrets,
+            rules,
+            hooks,
+            servers,
+            allowed: Vec::new(),
+            held,
+            warnings,
+            layers,
+        })
     }
 
     /// These settings with `flags` above them all.
@@ -165,6 +184,27 @@ impl Config {
     /// For a switch that is on by default.
     pub fn is_on(&self, key: Key) -> bool {
         self.get(key).is_none_or(|setting| setting.value == "on")
+    }
+
+    /// For one that is off by default.
+    pub fn is_switched_on(&self, key: Key) -> bool {
+        self.get(key).is_some_and(|setting| setting.value == "on")
+    }
+
+    /// A relative one starts beside the file that gave it.
+    pub fn path(&self, key: Key) -> Option<PathBuf> {
+        let Setting { value, source, .. } = self.get(key)?;
+        let beside = if let Source::File(path) = source { path.parent() } else { None };
+        Some(expand(value.as_ref(), beside.unwrap_or(&self.paths.folder)))
+    }
+
+    /// The values of a setting that takes several.
+    pub fn list(&self, key: Key) -> impl Iterator<Item = &str> {
+        self.get(key)
+            .into_iter()
+            .flat_map(|setting| setting.value.split(','))
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
     }
 
     pub fn mode(&self) -> Mode {

@@ -83,8 +83,8 @@ impl Rules {
                     let grant: Grant = pattern.parse().map_err(|error| anyhow!("{place}: {error}"))?;
                     ensure!(shlex::split(pattern).is_some(), "{place}: a quote in \"{pattern}\" is not closed");
                     ensure!(
-                        allows || matches!(grant, Grant::Command(_)),
-                        "{place}: only commands can be denied or asked about; list paths under secret or read_only"
+                        allows || matches!(grant, Grant::Command(_) | Grant::Mcp(_) | Grant::Host(_)),
+                        "{place}: only commands, hosts and MCP tools can be denied or asked about; list paths under secret or read_only"
                     );
                 }
                 // It would turn a question about a command into one that an earlier grant answers with more access.

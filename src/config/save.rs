@@ -27,7 +27,7 @@ pub fn save(paths: &Paths, scope: Scope, name: &Name, raw: &str) -> Result<PathB
         layer::parse_dotenv(&variables, &dotenv)?;
         // `.env` outranks `config.toml`, so a value that is already there has to change there.
         let variable = variable(name).filter(|variable| {
-            name.key() == Key::ApiKey
+            name.key().is_secret()
                 || matches!(name, Name::Vendor(..))
                 || variables.lines().any(|line| assigns(line, variable))
         });
@@ -36,7 +36,7 @@ pub fn save(paths: &Paths, scope: Scope, name: &Name, raw: &str) -> Result<PathB
             dotenv
         } else {
             ensure!(
-                !in_project || name.key() != Key::ApiKey,
+                !in_project || !name.key().is_secret(),
                 "a profile's key would land in a file that Git tracks; save it with --global instead"
             );
             let path = folder.join("config.toml");

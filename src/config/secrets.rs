@@ -53,9 +53,13 @@ impl Secrets {
         keys.retain(|key| key.len() >= SHORTEST_SECRET);
         let mut values = from_environment(&|name, value| is_credential_name(name) && could_be_secret(value));
         values.extend(keys.clone());
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        values.dedup();
-        Self { variables, keys, values }
+        Self { variables, keys, values }.hiding(Vec::new())
+    }
+
+    pub(super) fn hiding(mut self, more: Vec<String>) -> Self {
+        self.values.extend(more.into_iter().filter(|value| could_be_secret(value)));
+        self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        self
     }
 
     /// Hides the secrets that kitty knows, and anything shaped like a credential.

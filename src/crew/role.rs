@@ -1,13 +1,11 @@
 //! Roles: Markdown files whose front matter picks an agent's model, tools and mode, and whose text instructs it.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow};
-use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Asset, Key, Paths, asset};
+use crate::config::{Asset, Key, Paths, asset, front_matter};
 use crate::protocol::Mode;
 use crate::util::{fs, text};
 
@@ -19,6 +17,7 @@ const BUILT_IN: [(&str, Asset); 3] = [
 
 /// Stands for such as `Bash(git diff:*)`, which is met by a shell that can only read.
 const PART_OF_BASH: &str = "bash(";
+const SOME_MCP: &str = "mcp__";
 
 /// Each of kitty's tools, and what Claude Code calls the ones that it stands for.
 const TOOLS: [(&str, &[&str]); 9] = [
@@ -29,7 +28,7 @@ const TOOLS: [(&str, &[&str]); 9] = [
     ("task", &["todowrite"]),
     ("agent", &[]),
     ("job", &["bashoutput", "killshell"]),
-    ("use", &[]),
+    ("use", &["webfetch", "websearch", "skill", SOME_MCP]),
     ("ask", &["askuserquestion"]),
 ];
 
@@ -155,17 +154,15 @@ impl Role {
     }
 
     fn parse(stem: &str, text: &str) -> Result<Self> {
-        let (front, prompt) = match text.trim_start().strip_prefix("---") {
-            Some(rest) => rest.split_once("\n---").context("its front matter has no closing ---")?,
-            None => ("", text),
-        };
-        let front: FrontMatter = serde_saphyr::from_str::<Option<_>>(&as_yaml(front))?.unwrap_or_default();
+        let (front, prompt): (FrontMatter, _) = front_matter::split(text)?;
         let (allowed, disallowed) =
             (front.tools.map(Names::into_words), front.disallowed_tools.map(Names::into_words).unwrap_or_default());
         let disallowed = Vec::from_iter(disallowed.into_iter().map(|name| name.trim_end_matches('(').to_owned()));
         let is_listed = |listed: &[String], tool: &str| listed.iter().any(|name| name == tool);
         let has = |(tool, others): &&(&str, &[&str])| {
-            !is_listed(&disallowed, tool)
+            // All that is behind `use` goes if any of it is ruled out.
+            let parts = if *tool == "use" { *others } else { &[] };
+            parts.iter().chain([tool]).all(|name| !is_listed(&disallowed, name))
                 && allowed
                     .as_ref()
                     .is_none_or(|allowed| others.iter().chain([tool]).any(|name| is_listed(allowed, name)))
@@ -195,7 +192,7 @@ impl Role {
             only_searches: allowed.is_some_and(|allowed| !is_listed(&allowed, "bash")),
             tools,
             mode: only_reads.then_some(Mode::ReadOnly).or(mode.as_deref().map(Mode::named)),
-            prompt: prompt.trim_start_matches('-').trim().into(),
+            prompt: prompt.into(),
         })
     }
 }
@@ -211,26 +208,11 @@ impl Names {
             return TOOLS.iter().map(|(tool, _)| (*tool).into()).collect();
         }
         let name = |word: &str| {
-            if word.starts_with(PART_OF_BASH) {
-                PART_OF_BASH.into()
-            } else {
-                word.split('(').next().unwrap_or_default().into()
-            }
+            let kind = [PART_OF_BASH, SOME_MCP].into_iter().find(|kind| word.starts_with(kind));
+            kind.or(word.split('(').next()).unwrap_or_default().to_owned()
         };
         words.split([',', ' ']).map(name).collect()
     }
-}
-
-/// With its keys in lower case, and a one-line description in quotes: Claude Code lets that have colons in it.
-fn as_yaml(front: &str) -> String {
-    static FIELD: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"(?m)^([A-Za-z]+):[ \t]*(.*)$"));
-    let rewrite = |field: &Captures| match (field[1].to_lowercase(), &field[2]) {
-        (key, value) if key == "description" && value.contains(": ") && !value.starts_with(['"', '\'']) => {
-            format!("{key}: {}", serde_json::json!(value))
-        }
-        (key, value) => format!("{key}: {value}"),
-    };
-    FIELD.as_ref().map_or(front.into(), |field| field.replace_all(front, rewrite).into_owned())
 }
 
 #[cfg(test)]
@@ -245,7 +227,10 @@ mod tests {
             (&*role.name, &*role.description, &*role.prompt, &role.model),
             ("code-finder", "Use it when: you look. Context: #1", "Find it.", &None)
         );
-        assert_eq!((role.tools.unwrap(), role.mode), (vec!["read".to_owned(), "bash".into()], Some(Mode::ReadOnly)));
+        assert_eq!(
+            (role.tools.unwrap(), role.mode),
+            (vec!["read".to_owned(), "bash".into(), "use".into()], Some(Mode::ReadOnly))
+        );
         let role = Role::parse("own", "---\ntools: [read, edit]\nmode: Ask\n---").unwrap();
         assert_eq!((role.tools.unwrap().len(), role.mode), (2, Some(Mode::Ask)));
         assert_eq!(

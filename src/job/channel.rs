@@ -30,6 +30,8 @@ pub struct Spec {
     pub kept: Option<Kept>,
     /// Its standard input stays open, to be written to.
     pub takes_input: bool,
+    /// Whatever it started ends when it does.
+    pub stops_leftovers: bool,
 }
 
 /// What makes a command a background job.

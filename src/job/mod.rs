@@ -7,6 +7,7 @@
 mod capture;
 mod channel;
 mod client;
+mod filter;
 pub mod keeper;
 mod launcher;
 mod log;
@@ -16,4 +17,5 @@ mod tree;
 
 pub use channel::{Control, End, Finished, Holding, Kept, Port, Spec};
 pub use client::{Confinement, Fate, Jobs, dismiss, own_executable};
+pub use filter::Filters;
 pub use log::Log;

@@ -38,6 +38,7 @@ pub struct Job {
     pub profile: Option<Profile>,
     init: Option<Pid>,
     input: Option<PipeWriter>,
+    stops_leftovers: bool,
     timeout_at: Option<Instant>,
     /// How the shell ended, and when to stop waiting for more output.
     exited: Option<(End, Instant)>,
@@ -73,6 +74,7 @@ impl Job {
             profile: spec.profile.clone(),
             init,
             input,
+            stops_leftovers: spec.stops_leftovers,
             timeout_at: spec.timeout_millis.map(|millis| now + Duration::from_millis(millis)),
             exited: None,
             stopping: None,
@@ -144,7 +146,10 @@ impl Job {
     }
 
     pub fn exit(&mut self, end: End) {
-        self.exited = Some((end, Instant::now() + DRAIN));
+        self.exited = Some((end.clone(), Instant::now() + DRAIN));
+        if self.stops_leftovers {
+            self.stop(end);
+        }
     }
 
     pub fn stop(&mut self, why: End) {

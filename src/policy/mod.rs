@@ -7,6 +7,7 @@ mod command;
 mod git;
 mod pattern;
 mod places;
+mod remote;
 mod shell;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 pub use git::GitAccess;
 pub use places::{Places, Repository, Zone, dot_files, resolve_loosely};
+pub use remote::{Destination, Reach, RemoteCall};
 use serde::Serialize;
 
 use crate::config::{self, Config, Rule, Rules};
@@ -27,6 +29,8 @@ pub enum Effect {
     Read(PathBuf),
     Write(PathBuf),
     Command(CommandLine),
+    Network(Destination),
+    Remote(RemoteCall),
     /// It changes something of the person's that is no one file, as these words say.
     Managed(String),
     /// It touches nothing outside kitty.
@@ -142,6 +146,8 @@ impl Policy {
                 Ok(Some(question)) => Decision::ask(vec![question], Permit::default()),
                 Ok(None) => Decision::allow("default", "the file may be written", Permit::default()),
             },
+            Effect::Network(destination) => self.judge_request(destination, standing),
+            Effect::Remote(call) => self.judge_remote_call(call, standing),
             Effect::Command(command) => self.judge_command(command, standing).unwrap_or_else(Decision::deny),
         }
     }
@@ -175,8 +181,7 @@ impl Policy {
                 };
                 path.starts_with(root) && !self.places.home.as_ref().is_some_and(is_dot_file)
             }
-            (Grant::Host(hosts), Grant::Host(host)) => pattern::is_any_of(hosts, host),
-            _ => held == wanted,
+            _ => remote::covers(held, wanted),
         })
     }
 

@@ -63,6 +63,10 @@ pub enum Grant {
     Host(String),
     /// A port on the host's own loopback.
     Port(u16),
+    /// For the network tools: `NAME:PORT`, where that is on a private network.
+    Private(String),
+    /// An MCP server's tools: `SERVER` for all, or `SERVER/TOOL`, with wildcards.
+    Mcp(String),
     /// Any loopback port, for back ends that cannot give commands a loopback of their own.
     Loopback,
     Socket(PathBuf),
@@ -89,6 +93,8 @@ impl fmt::Display for Grant {
             Self::Registries => f.write_str("registries"),
             Self::Host(host) => write!(f, "host:{host}"),
             Self::Port(port) => write!(f, "port:{port}"),
+            Self::Private(place) => write!(f, "private:{place}"),
+            Self::Mcp(tools) => write!(f, "mcp:{tools}"),
             Self::Loopback => f.write_str("loopback"),
             Self::Socket(path) => write!(f, "socket:{}", path.display()),
             Self::Read(path) => write!(f, "read:{}", path.display()),
@@ -109,7 +115,7 @@ impl FromStr for Grant {
 
     fn from_str(text: &str) -> Result<Self, String> {
         const FORMS: &str = "registries, host:NAME, port:NUMBER, socket:PATH, path:PATH, read:PATH, env:NAME, \
-                             git-commits, git-config, outside:COMMAND, or a command such as \"git push\"";
+                             git-commits, git-config, outside:COMMAND, mcp:SERVER/TOOL, private:NAME:PORT, or a command such as \"git push\"";
         let text = text.trim();
         let wrong = || format!("\"{text}\" is not a kind of access; use {FORMS}");
         let (kind, value) = text.split_once(':').filter(|(kind, _)| !kind.contains(' ')).unwrap_or((text, ""));
@@ -129,6 +135,8 @@ impl FromStr for Grant {
                 _ if host.contains(['/', ' ', '@']) => return Err(wrong()),
                 _ => Self::Host(host.to_lowercase()),
             },
+            ("private", place) => Self::Private(place.to_lowercase()),
+            ("mcp", tools) => Self::Mcp(tools.into()),
             ("socket", path) => Self::Socket(path.into()),
             ("read", path) => Self::Read(path.into()),
             ("path" | "write", path) => Self::Write(path.into()),

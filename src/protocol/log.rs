@@ -78,12 +78,14 @@ pub struct Setup {
     pub withheld: Withheld,
 }
 
-/// What this model's server rejected, and so is no longer sent.
+/// What is no longer sent: because this model's server rejected it, or to save room.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Withheld {
     pub reasoning_through: Seq,
     pub images_through: Seq,
+    /// Long output that can be had again.
+    pub output_through: Seq,
 }
 
 /// Stands in the model's context for everything before `first_kept`.

@@ -78,7 +78,11 @@ impl ToolCall {
     /// The argument that says most about the call, or else all of them.
     pub fn subject(&self) -> String {
         let arguments: Value = serde_json::from_str(&self.arguments).unwrap_or_default();
-        if let Some(action) = arguments["action"].as_str() {
+        if let ("use", Some(name)) = (self.name.as_str(), arguments["name"].as_str()) {
+            let inner =
+                arguments["arguments"].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+            return Vec::from_iter([name].into_iter().chain(inner.take(3))).join(" ");
+        } else if let Some(action) = arguments["action"].as_str() {
             let several = arguments["tasks"]
                 .as_array()
                 .filter(|tasks| !tasks.is_empty())
@@ -181,6 +185,10 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
+    pub fn saying(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
     pub fn new(call: CallId, status: CallStatus, text: impl Into<String>) -> Self {
         Self { call, status, text: text.into(), ..Self::default() }
     }

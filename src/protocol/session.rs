@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, CallId, Direction, Mode, PlanId, Protection, Question, QuestionId, QueuedId, Record, Roster, Seq,
+    Answer, CallId, Direction, Mode, ModelId, PlanId, Protection, Question, QuestionId, QueuedId, Record, Roster, Seq,
     SessionId, Target, TaskRef, Usage,
 };
 
@@ -53,6 +53,10 @@ pub enum Command {
     UseBoard {
         is_on: bool,
     },
+    /// Whether memory is recalled and captured unasked.
+    UseMemory {
+        is_on: bool,
+    },
     /// Takes effect at the next tool call. It ends any planning.
     UseMode {
         mode: Mode,
@@ -64,6 +68,10 @@ pub enum Command {
         text: String,
     },
     Compact,
+    /// Replaces the latest summary, once no turn is running.
+    ReviseSummary {
+        text: String,
+    },
     /// Lets the lead's running command go on as a job.
     Background,
     Direct {
@@ -158,6 +166,8 @@ pub struct Status {
     pub activity: Activity,
     pub model: String,
     pub provider: String,
+    /// The one that was chosen, while another stands in for it.
+    pub replaced: Option<ModelId>,
     pub effort: Option<String>,
     pub mode: Mode,
     pub plan: Option<Plan>,
@@ -174,6 +184,12 @@ pub struct Status {
     pub roster: Arc<Roster>,
     /// The running turn has a goal.
     pub has_goal: bool,
+}
+
+impl Status {
+    pub fn chosen_model(&self) -> ModelId {
+        self.replaced.clone().unwrap_or(ModelId { provider: self.provider.clone(), name: self.model.clone() })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

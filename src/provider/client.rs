@@ -1,7 +1,7 @@
 //! Sending requests to one model, and trying again when that may help.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -16,6 +16,8 @@ use super::stream::{self, Patience};
 use super::{Endpoint, Failure, FailureKind, History, Lenient, Message, Tuning, Wire, http, limiter, wire};
 use crate::config::{Key, Name};
 use crate::protocol::{Delta, Reply, ToolSpec, Usage};
+use crate::store::Store;
+use crate::store::ledger::{self, Attempt};
 use crate::util::text;
 
 /// For a model that neither the catalogue nor its server knows. Too large a guess is corrected at the first overflow.
@@ -24,6 +26,7 @@ const USUAL_OUTPUT: u64 = 32_000;
 const LEAST_OUTPUT: u64 = 256;
 /// For a plain task, which a script may be waiting on, and for work that is meant to be left.
 const LONGEST_WAITS: [Duration; 2] = [Duration::from_secs(600), Duration::from_hours(26)];
+const LONGEST_BEFORE_FALLBACK: Duration = Duration::from_secs(10);
 /// Many agents share one limit, so each can be turned away often before its turn comes.
 const PATIENT_RETRIES_EACH: u32 = 10;
 
@@ -42,6 +45,7 @@ pub enum Progress {
     Retrying { reason: String, attempt: u32, wait: Duration },
 }
 
+#[derive(Clone)]
 pub struct Client {
     endpoint: Endpoint,
     wire: &'static dyn Wire,
@@ -52,6 +56,10 @@ pub struct Client {
     has_answered: bool,
     /// It waits for a quota's reset.
     pub is_patient: bool,
+    /// Another model can take over, so an outage is not waited out.
+    pub has_fallback: bool,
+    /// Where each attempt is recorded, and for which role.
+    meter: Option<(Store, String)>,
 }
 
 impl Client {
@@ -85,8 +93,14 @@ impl Client {
             patience: Patience { thinking: patience(300), writing: patience(60) },
             has_answered: false,
             is_patient: false,
+            has_fallback: false,
+            meter: None,
             endpoint,
         })
+    }
+
+    pub fn metered(self, store: &Store, role: &str) -> Self {
+        Self { meter: Some((store.clone(), role.into())), ..self }
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -128,8 +142,15 @@ impl Client {
         let room = self.window.saturating_sub(request.input_tokens + request.input_tokens / 16).max(LEAST_OUTPUT);
         let mut output_limit = self.tuning.output_limit.min(room);
         let mut attempt = 0;
-        let (address, longest_wait) = (self.endpoint.address(), LONGEST_WAITS[usize::from(self.is_patient)]);
+        let (address, longest_wait) = (
+            format!("{} {}", self.endpoint.address(), self.endpoint.model.name),
+            LONGEST_WAITS[usize::from(self.is_patient)],
+        );
+        let longest_wait = if self.has_fallback { LONGEST_BEFORE_FALLBACK } else { longest_wait };
         loop {
+            if self.has_fallback && limiter::wait_left(&address) > longest_wait {
+                return Err(Failure::new(FailureKind::RateLimit, "the server has asked for fewer requests"));
+            }
             limiter::wait_turn(&address, |wait| {
                 progress(Progress::Retrying {
                     reason: "the server has asked for fewer requests".into(),
@@ -139,8 +160,23 @@ impl Client {
             })
             .await;
             let tuning = Tuning { output_limit, ..self.tuning };
-            let failure = match self.attempt(request, tuning, |delta| progress(Progress::Delta(delta))).await {
-                Ok(draft) => return Ok(self.priced(draft, request.input_tokens)),
+            let (began, mut first_millis) = (Instant::now(), None);
+            let millis = || began.elapsed().as_millis() as u32;
+            let show = |delta| {
+                first_millis.get_or_insert_with(millis);
+                progress(Progress::Delta(delta));
+            };
+            let outcome =
+                self.attempt(request, tuning, show).await.map(|draft| self.priced(draft, request.input_tokens));
+            if let Some((store, role)) = &self.meter {
+                let usage = outcome.as_ref().map(|reply| reply.usage).unwrap_or_default();
+                let failure = outcome.as_ref().err().map(|failure| format!("{:?}", failure.kind));
+                // If this cannot be saved, nor can the reply, and that is reported.
+                let attempt = Attempt { usage, first_millis, millis: millis(), failure };
+                store.write(|db| ledger::record(db, &self.endpoint.model, role, &attempt)).ok();
+            }
+            let failure = match outcome {
+                Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
             let retries = match failure.kind {
@@ -181,12 +217,14 @@ impl Client {
                 _ => 0,
             };
             attempt += 1;
-            if attempt > retries || failure.retry_after > Some(longest_wait) {
-                return Err(self.with_advice(failure, attempt));
-            }
             let wait = backoff(attempt, failure.retry_after);
-            if failure.kind == FailureKind::RateLimit {
+            let gives_up =
+                attempt > retries || self.has_fallback && attempt > 1 || failure.retry_after > Some(longest_wait);
+            if failure.kind == FailureKind::RateLimit && (!gives_up || self.has_fallback) {
                 limiter::close(&address, wait);
+            }
+            if gives_up {
+                return Err(self.with_advice(failure, attempt));
             }
             progress(Progress::Retrying { reason: failure.message, attempt, wait });
             tokio::time::sleep(wait).await;

@@ -1,14 +1,15 @@
 //! Choosing the provider, address, key and model from the settings.
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use reqwest::Url;
 
 use super::catalogue::ModelFacts;
-use crate::config::{self, Config, Key, Preset, Setting, Source};
+use super::http;
+use crate::config::{self, Config, Key, Preset, Setting};
 use crate::protocol::ModelId;
 
 /// There is no provider, or no key for it. Any other failure to resolve is a mistake in the settings.
@@ -48,13 +49,6 @@ impl Endpoint {
             bail!(NotSetUp(format!("there is no key for {provider}: set {variable}, or run `kitty login {provider}`")));
         }
         let name = config.value(Key::Model).or_else(|| preset.model.clone()).unwrap_or_default();
-        let ca_file = config.get(Key::CaFile).map(|setting| {
-            let beside = match &setting.source {
-                Source::File(path) => path.parent(),
-                _ => None,
-            };
-            config::expand(Path::new(&setting.value), beside.unwrap_or(&config.paths.folder))
-        });
         Ok(Self {
             base_url: Url::parse(base_url).with_context(|| format!("the address of {provider} is not valid"))?,
             facts: ModelFacts::look_up(&name, &config.paths.home)?,
@@ -66,7 +60,7 @@ impl Endpoint {
             window: config.value(Key::ContextWindow),
             retries: config.value(Key::Retries).unwrap_or(6),
             stall_timeout: config.value(Key::StallTimeout).map(Duration::from_secs),
-            ca_file,
+            ca_file: config.path(Key::CaFile),
             home: config.paths.home.clone(),
         })
     }
@@ -107,23 +101,15 @@ impl Endpoint {
         url
     }
 
-    pub(super) fn is_loopback(&self) -> bool {
-        self.ip().map_or(self.base_url.host_str() == Some("localhost"), |ip| ip.is_loopback())
-    }
-
     /// On this machine or its network, where the window is whatever the server was started with.
     pub(super) fn is_local(&self) -> bool {
         let host = self.base_url.host_str().unwrap_or_default();
-        self.is_loopback()
-            || match self.ip() {
+        http::is_loopback(&self.base_url)
+            || match http::ip_of(&self.base_url) {
                 Some(IpAddr::V4(ip)) => ip.is_private() || ip.is_unspecified(),
                 Some(IpAddr::V6(ip)) => ip.is_unique_local(),
                 None => !host.contains('.') || [".local", ".internal", ".lan"].iter().any(|end| host.ends_with(end)),
             }
-    }
-
-    fn ip(&self) -> Option<IpAddr> {
-        self.base_url.host_str()?.trim_matches(['[', ']']).parse().ok()
     }
 }
 

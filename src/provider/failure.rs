@@ -118,6 +118,14 @@ impl Failure {
         }
     }
 
+    /// Whether another model might answer the same request.
+    pub fn is_outage(&self) -> bool {
+        let is_out_of_money =
+            ["quota", "credit", "billing", "answered 402"].iter().any(|word| self.message.contains(word));
+        use FailureKind::{Fatal, RateLimit, Stalled, Transient, Unreachable};
+        matches!(self.kind, Transient | RateLimit | Stalled | Unreachable) || self.kind == Fatal && is_out_of_money
+    }
+
     /// What an [`FailureKind::OutputLimit`] failure is when the output cannot shrink any more.
     pub(super) fn regardless_of_output(mut self) -> Self {
         self.kind = complaint(&self.message.to_lowercase(), &COMPLAINTS[1..2]).unwrap_or(FailureKind::Fatal);

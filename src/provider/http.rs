@@ -1,14 +1,15 @@
-//! The HTTP client for one endpoint.
+//! HTTP clients.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::path::PathBuf;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Response};
+use reqwest::{Certificate, Client, ClientBuilder, Response, Url};
 
 use super::Endpoint;
 
@@ -25,30 +26,54 @@ pub fn client(endpoint: &Endpoint) -> Result<Client> {
     })
 }
 
-/// Honours the proxy variables, `SSL_CERT_FILE`, `SSL_CERT_DIR` and the system's trust store.
 fn build(endpoint: &Endpoint) -> Result<Client> {
+    finish(builder(&endpoint.base_url, endpoint.ca_file.as_deref())?)
+}
+
+/// For requests to this address. It honours the proxy variables, `SSL_CERT_FILE`, `SSL_CERT_DIR` and the system's
+/// trust store.
+pub fn builder(url: &Url, ca_file: Option<&Path>) -> Result<ClientBuilder> {
     let mut builder = Client::builder()
         .user_agent(concat!("kitty/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(20))
         // Following one would hand the key and the conversation to an address that the person did not set.
         .redirect(Policy::none());
-    if endpoint.is_loopback() {
+    if is_loopback(url) {
         // A proxy's own loopback is not the one that the person meant.
         builder = builder.no_proxy();
     }
     let has_tls_proxy =
         || PROXY_VARIABLES.iter().any(|name| std::env::var(name).is_ok_and(|url| url.starts_with("https:")));
-    if endpoint.base_url.scheme() == "http" && !has_tls_proxy() {
+    if url.scheme() == "http" && !has_tls_proxy() {
         // Reading the system's certificates takes longer than all the rest of start-up.
         builder = builder.tls_certs_only([]);
-    } else if let Some(path) = &endpoint.ca_file {
+    } else if let Some(path) = ca_file {
         let problem = || format!("cannot use {} as ca_file", path.display());
         let certificates =
             Certificate::from_pem_bundle(&std::fs::read(path).with_context(problem)?).with_context(problem)?;
         ensure!(!certificates.is_empty(), "{}: it holds no PEM certificate", problem());
         builder = builder.tls_certs_merge(certificates);
     }
+    Ok(builder)
+}
+
+pub fn finish(builder: ClientBuilder) -> Result<Client> {
     builder.build().context("cannot set up HTTPS; check SSL_CERT_FILE, SSL_CERT_DIR and the proxy variables")
+}
+
+/// The host, if it is given as a number.
+pub fn ip_of(url: &Url) -> Option<IpAddr> {
+    url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    ip_of(url).map_or(url.host_str() == Some("localhost"), |ip| ip.is_loopback())
+}
+
+/// Why a request failed, without its address, which may hold a key.
+pub fn cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(std::error::Error::source(error), |error| error.source());
+    causes.last().map_or("the request failed".into(), ToString::to_string)
 }
 
 /// As much of a body as arrives within ten seconds and `limit` bytes.

@@ -1,4 +1,4 @@
-//! One gate for each server, shared by all of a process's agents, so that a rate limit slows them together.
+//! One gate for each model of each server, as vendors count their limits, shared by all of a process's agents, so that a rate limit slows them together.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -24,6 +24,10 @@ pub fn close(address: &str, wait: Duration) {
     let gate = gates.entry(address.into()).or_insert(Gate { opens_at: until, next_turn: until });
     gate.opens_at = gate.opens_at.max(until);
     gate.next_turn = gate.opens_at;
+}
+
+pub fn wait_left(address: &str) -> Duration {
+    gates().get(address).map(|gate| gate.opens_at.saturating_duration_since(Instant::now())).unwrap_or_default()
 }
 
 /// `tell` hears of each wait before it begins.

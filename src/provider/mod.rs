@@ -12,7 +12,7 @@ mod draft;
 mod endpoint;
 mod failure;
 mod history;
-mod http;
+pub mod http;
 mod limiter;
 mod messages;
 mod responses;
@@ -92,7 +92,7 @@ fn sendable_arguments(arguments: &str) -> Map<String, Value> {
 pub fn result_text(result: &ToolResult) -> String {
     let text = if result.text.trim().is_empty() { "(no output)" } else { &result.text };
     match &result.full_output {
-        Some(log) => format!("{text}\n[The rest is in {}: use read with an offset, or grep it.]", log.display()),
+        Some(log) => format!("{text}\n[Full output: {}]", log.display()),
         None => text.to_owned(),
     }
 }

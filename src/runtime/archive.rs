@@ -5,6 +5,7 @@ use regex::{RegexBuilder, bytes};
 use serde::Serialize;
 
 use super::{Runtime, Stored, workspace};
+use crate::memory::Memory;
 use crate::protocol::{Entry, Record, Seq, SessionId};
 use crate::step::Shell;
 use crate::store::lock::SessionLock;
@@ -128,6 +129,7 @@ impl Runtime {
         // Jobs that outlived a crash would otherwise run on with nobody to find them.
         Shell::dismiss_keepers(&self.config.paths, id);
         self.store.write(|db| sessions::delete(db, id).and_then(|()| drafts::forget(db, id)))?;
+        Memory::forget_account(&self.config.paths, id);
         lock.remove_files().context("the session is deleted, but its commands' logs could not be")
     }
 

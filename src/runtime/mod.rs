@@ -11,6 +11,7 @@ mod daemon;
 mod drafts;
 pub mod exec;
 mod history;
+mod knowledge;
 mod session;
 mod signals;
 mod subscription;
@@ -34,10 +35,13 @@ use tokio::sync::{broadcast, mpsc, watch};
 use crate::agent::{Agent, Journal};
 use crate::config::{Config, Flags, Paths};
 use crate::crew::Crew;
+use crate::mcp::Hub;
+use crate::net::Web;
 use crate::protocol::{Activity, Event, Mode, SessionId, Status};
 use crate::provider::Endpoint;
 use crate::step::{Gate, Protector, Scope, Shell, Steps};
 pub use crate::store::crash;
+pub use crate::store::ledger::Total;
 use crate::store::lock::SessionLock;
 pub use crate::store::sessions::Session as Stored;
 use crate::store::{Store, entries, inbox, sessions};
@@ -179,6 +183,8 @@ impl Runtime {
             gate: gate.into(),
             shell: Shell::new(config, id, is_resumed).into(),
             crew: Crew::new(config, self.store.clone(), status.clone()),
+            hub: Hub::new(config).into(),
+            web: Web::new(config).into(),
             hooks: config.hooks.clone(),
             board,
             events,
@@ -212,7 +218,7 @@ async fn supervise(
     }
     closing.cancel();
     crew.await.ok();
-    scope.shell.close(&scope.gate.policy.places, is_leaving).await;
+    tokio::join!(scope.shell.close(&scope.gate.policy.places, is_leaving), scope.hub.close());
     for job in scope.crew.jobs().unwrap_or_default().iter().filter(|job| job.end.is_none() && !is_leaving) {
         scope.end_job(job.number, None).ok();
     }
@@ -224,6 +230,8 @@ async fn supervise(
     }
     if journal.store.write(|db| sessions::delete_if_unused(db, &journal.session)).unwrap_or_default() {
         lock.remove_files().ok();
+    } else {
+        knowledge::leave_account(&scope, &journal).ok();
     }
 }
 

@@ -51,7 +51,11 @@ impl Session {
     /// What the model is offered.
     pub fn tools(&self) -> Result<Vec<ToolSpec>> {
         let (all, has_board) = (tools::built_in()?, self.status().has_board);
-        Ok(all.iter().map(|tool| tool.spec().clone()).filter(|tool| has_board || tool.name != "task").collect())
+        Ok(all
+            .iter()
+            .map(|tool| tool.spec_in(&self.runtime.config))
+            .filter(|tool| has_board || tool.name != "task")
+            .collect())
     }
 
     /// Empty until it has been used.

@@ -118,6 +118,8 @@ impl Planner {
                 Grant::GitCommits
                 | Grant::GitSettings
                 | Grant::Unprotected
+                | Grant::Private(_)
+                | Grant::Mcp(_)
                 | Grant::Edits
                 | Grant::Outside(_)
                 | Grant::Command(_) => {}

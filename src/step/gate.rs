@@ -85,6 +85,8 @@ impl Gate {
         let subject = match effect {
             Effect::Read(path) | Effect::Write(path) => path.display().to_string(),
             Effect::Command(command) => command.line.clone(),
+            Effect::Network(destination) => format!("{} {}", destination.method, destination.url),
+            Effect::Remote(call) => call.tool.clone(),
             Effect::Managed(words) => words.clone(),
             Effect::Internal => String::new(),
         };

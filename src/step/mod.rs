@@ -70,7 +70,7 @@ struct Judged {
 
 impl Steps {
     pub fn specs(&self) -> Vec<ToolSpec> {
-        self.offered().map(|tool| tool.spec().clone()).collect()
+        self.offered().map(|tool| tool.spec_in(&self.scope.config)).collect()
     }
 
     fn offered(&self) -> impl Iterator<Item = &dyn Tool> {
@@ -103,20 +103,28 @@ impl Steps {
     }
 
     async fn attempt(&self, request: &ToolCall, limits: &Limits<'_>, done: &mut Done) -> Result<ToolResult, ToolError> {
-        let (scope, name) = (&*self.scope, hooks::tool_name(&request.name));
+        let scope = &*self.scope;
         if limits.cancel.is_cancelled() {
             return Err(ToolError::cancelled());
         }
         // A check or a set-up command is kitty's own call, whatever the agent's role lets it call.
         let own = self.tools.iter().find(|tool| limits.is_errand && tool.spec().name == request.name);
         let tool = own.map_or_else(|| self.tool(&request.name), |tool| Ok(tool.as_ref()))?;
-        let mut judged = self.judge(tool, parse_arguments(&request.arguments)?, limits).await?;
+        let arguments = parse_arguments(&request.arguments)?;
+        let used = arguments.get("name").filter(|_| request.name == "use").cloned();
+        let mut judged = self.judge(tool, arguments, limits).await?;
+        let own_name = judged.action.own_name();
+        let (used, name) =
+            (used.filter(|_| own_name.is_some()), own_name.unwrap_or_else(|| hooks::tool_name(&request.name)));
         let fields = |input: &Value| json!({ "tool_name": name, "tool_input": input, "tool_use_id": request.id });
         if judged.decision.verdict != Verdict::Deny {
             let said =
                 scope.run_hooks(HookEvent::PreToolUse, Some(&name), || fields(&judged.input), limits.cancel).await?;
             if let Some(updated) = &said.updated_input {
-                judged = self.judge(tool, hooks::updated_arguments(&judged.input, updated), limits).await?;
+                let updated = hooks::updated_arguments(&judged.input, updated);
+                let updated =
+                    if let Some(name) = used { json!({ "name": name, "arguments": updated }) } else { updated };
+                judged = self.judge(tool, updated, limits).await?;
             }
             judged.decision = heeding(judged.decision, &said);
             done.hear(said);
@@ -126,7 +134,7 @@ impl Steps {
         let call = Call { id: &request.id, scope, limits, permit: &decision.permit, steps: self };
         self.permit(&request.name, &effect, &decision, &*action, &call).await?;
 
-        let step = self.open_step(request, &effect, &*action, &call, done).await?;
+        let step = self.open_step(&request.name, &effect, &*action, &call, done).await?;
         scope.events.send(Event::CallStarted { call: request.id.clone() }).ok();
         let started = Instant::now();
         let mut result = action.run(&call).await.unwrap_or_else(ToolResult::from);
@@ -135,21 +143,43 @@ impl Steps {
             file_of(&effect).is_some() && !scope.hooks.iter().any(|hook| hook.event == HookEvent::PostToolUse);
         done.touched = paths_of(effect);
         self.after_hooks(&name, fields(&input), &result, limits, done).await;
-        if let Some(step) = step {
-            let authorship = match (is_exact, scope.shell.take_had_company()) {
-                (true, _) => Authorship::Exact,
-                (false, true) => Authorship::BesideOthers,
-                (false, false) => Authorship::Alone,
-            };
-            let company = scope.shell.has_strays().then(|| scope.session.clone());
-            match scope.protector.finish(step, authorship, company).await {
-                Ok(change) => result.change = change,
-                Err(error) => done
-                    .notices
-                    .push(format!("That step's changes could not be recorded yet, and will be tried again: {error:#}")),
-            }
-        }
+        self.close_step(step, is_exact, &mut result, done).await;
         Ok(result)
+    }
+
+    /// For what a running call finds that it must do next, such as follow a redirect. It is judged, approved and
+    /// checkpointed as a call of `tool` would be.
+    pub async fn take_further(
+        &self,
+        tool: &str,
+        action: Box<dyn Action>,
+        outer: &Call<'_>,
+    ) -> Result<ToolResult, ToolError> {
+        let (scope, effect, mut done) = (&self.scope, action.effect(), Done::default());
+        let decision = scope.gate.decide(&effect, scope.mode(), scope.protection().await?)?;
+        let call = Call { permit: &decision.permit, ..*outer };
+        self.permit(tool, &effect, &decision, &*action, &call).await?;
+        let step = self.open_step(tool, &effect, &*action, &call, &mut done).await?;
+        let mut result = action.run(&call).await.unwrap_or_else(ToolResult::from);
+        self.close_step(step, file_of(&effect).is_some(), &mut result, &mut done).await;
+        result.text.extend(done.notices.iter().map(|notice| format!("\n[{notice}]")));
+        Ok(result)
+    }
+
+    async fn close_step(&self, step: Option<OpenStep>, is_exact: bool, result: &mut ToolResult, done: &mut Done) {
+        let (scope, Some(step)) = (&self.scope, step) else { return };
+        let authorship = match (is_exact, scope.shell.take_had_company()) {
+            (true, _) => Authorship::Exact,
+            (false, true) => Authorship::BesideOthers,
+            (false, false) => Authorship::Alone,
+        };
+        let company = scope.shell.has_strays().then(|| scope.session.clone());
+        match scope.protector.finish(step, authorship, company).await {
+            Ok(change) => result.change = change,
+            Err(error) => done
+                .notices
+                .push(format!("That step's changes could not be recorded yet, and will be tried again: {error:#}")),
+        }
     }
 
     /// Adds a question if the command plainly deletes something that no checkpoint could bring back.
@@ -182,7 +212,7 @@ impl Steps {
     /// The checkpoint before a call that can write. If none can be taken, the call runs only by the person's leave.
     async fn open_step(
         &self,
-        request: &ToolCall,
+        tool: &str,
         effect: &Effect,
         action: &dyn Action,
         call: &Call<'_>,
@@ -194,11 +224,13 @@ impl Steps {
             Effect::Command(command) if call.permit.placement != Placement::ReadOnlySandbox => {
                 text::headline(&scope.secrets.redact(&command.line), 200)
             }
+            // A server on this machine may well write to the workspace.
+            Effect::Remote(call) if !call.only_reads => call.tool.clone(),
             _ => return Ok(None),
         };
         let error = match scope
             .protector
-            .begin(&scope.session, &format!("{} {subject}", request.name), file_of(effect), call.limits.cancel)
+            .begin(&scope.session, &format!("{tool} {subject}"), file_of(effect), call.limits.cancel)
             .await
         {
             Ok(None) => return Err(ToolError::cancelled()),
@@ -213,7 +245,7 @@ impl Steps {
         } else {
             let findings = vec![Finding::new("no-checkpoint", error).granting(Grant::Unprotected)];
             self.permit(
-                &request.name,
+                tool,
                 effect,
                 &Decision { verdict: Verdict::Ask, findings, permit: Permit::default() },
                 action,
@@ -268,11 +300,14 @@ impl Steps {
         let mut mode = if caller == Caller::Person { Mode::Full } else { scope.mode() };
         let private_tmp = (protection == Protection::Full && mode != Mode::Full).then_some(&scope.gate.policy.places);
         let for_hooks = (!scope.hooks.is_empty()).then(|| arguments.clone());
-        let action = tool.parse(arguments, &Site { folder: &scope.paths.folder, private_tmp })?;
+        let mut action = tool.parse(arguments, &Site { folder: &scope.paths.folder, private_tmp, scope })?;
+        limits.cancel.run_until_cancelled(action.prepare(scope)).await.ok_or_else(ToolError::cancelled)??;
         let effect = action.effect();
-        let input = for_hooks.map(|arguments| hooks::tool_input(&arguments, file_of(&effect))).unwrap_or_default();
+        let own =
+            |arguments: Value| if action.own_name().is_some() { arguments["arguments"].clone() } else { arguments };
+        let input = for_hooks.map(|arguments| hooks::tool_input(&own(arguments), file_of(&effect))).unwrap_or_default();
         let only_searches = !limits.is_errand && scope.member.as_ref().is_some_and(|member| member.role.only_searches);
-        if only_searches && matches!(effect, Effect::Command(_)) {
+        if only_searches && matches!(effect, Effect::Command(_) | Effect::Remote(_)) {
             mode = Mode::ReadOnly;
         }
         let mut decision = scope.gate.decide(&effect, mode, protection)?;
@@ -353,7 +388,7 @@ fn heeding(mut decision: Decision, said: &Said) -> Decision {
 fn file_of(effect: &Effect) -> Option<&Path> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => Some(path),
-        Effect::Command(_) | Effect::Managed(_) | Effect::Internal => None,
+        _ => None,
     }
 }
 
@@ -380,7 +415,7 @@ fn parse_arguments(arguments: &str) -> Result<Value, ToolError> {
 fn paths_of(effect: Effect) -> Vec<PathBuf> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => vec![path],
-        Effect::Managed(_) | Effect::Internal => Vec::new(),
+        Effect::Network(_) | Effect::Remote(_) | Effect::Managed(_) | Effect::Internal => Vec::new(),
         Effect::Command(CommandLine { line, cwd, .. }) => {
             let words =
                 line.split(|c: char| c.is_whitespace() || "\"';&|<>()".contains(c)).filter(|word| !word.is_empty());

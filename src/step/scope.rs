@@ -9,6 +9,9 @@ use super::{Gate, Protector, Shell};
 use crate::board::{Actor, Board};
 use crate::config::{Config, Hook, Paths, Secrets};
 use crate::crew::{Crew, Member};
+use crate::mcp::Hub;
+use crate::memory::Memory;
+use crate::net::Web;
 use crate::protocol::{Delivery, Event, Mode, PlanId, Protection, SessionId, Status};
 use crate::store::Store;
 
@@ -27,6 +30,8 @@ pub struct Scope {
     pub protector: Protector,
     pub board: Board,
     pub crew: Crew,
+    pub hub: Arc<Hub>,
+    pub web: Arc<Web>,
     pub hooks: Vec<Hook>,
     pub events: broadcast::Sender<Event>,
     pub status: watch::Sender<Status>,
@@ -58,6 +63,10 @@ impl Scope {
         let plan = self.board.clone().on_plan(plan).current_with_tasks()?.heading;
         plan.ensure_active()?;
         self.crew.start_run(plan.id, &format!("Run {}", plan.name), workers, is_awaited)
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory::new(&self.config, self.store.clone(), self.board.project)
     }
 
     /// Its claims last while its lead's session is open.

@@ -3,13 +3,14 @@
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use tokio::sync::OnceCell;
 
 use crate::config::{Config, Key, Paths};
-use crate::job::{Confinement, End, Fate, Finished, Jobs, Kept, Spec, own_executable};
+use crate::job::{Confinement, End, Fate, Filters, Finished, Jobs, Kept, Spec, own_executable};
 use crate::policy::{Permit, Placement, Places};
 use crate::protocol::{Grant, JobNumber, Protection, SessionId};
 use crate::sandbox::{self, Backend, Evidence, Guard, Planner, Profile};
@@ -23,6 +24,7 @@ pub struct Shell {
     doors: [PathBuf; 2],
     candidates: &'static [Backend],
     sandbox: OnceCell<Sandbox>,
+    filters: OnceLock<Filters>,
     had_company: AtomicBool,
     /// Outside the sandbox, and inside it.
     has_strays: [AtomicBool; 2],
@@ -52,6 +54,7 @@ impl Shell {
             doors,
             candidates,
             sandbox: OnceCell::new(),
+            filters: OnceLock::new(),
             had_company: AtomicBool::default(),
             has_strays: Default::default(),
         }
@@ -60,6 +63,14 @@ impl Shell {
     /// For a session that nobody has open. They stop its jobs, and go.
     pub fn dismiss_keepers(paths: &Paths, session: &SessionId) {
         doors(paths, session).iter().for_each(|door| crate::job::dismiss(door));
+    }
+
+    /// `None` if they are switched off.
+    pub fn filters(&self, config: &Config) -> Result<Option<&Filters>> {
+        if self.filters.get().is_none() && config.is_on(Key::Filters) {
+            self.filters.set(Filters::load(&config.paths.home)?).ok();
+        }
+        Ok(self.filters.get())
     }
 
     /// Sets the sandbox up, the first time.

@@ -9,11 +9,20 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{Ask, Scope, Steps};
+use crate::config::Config;
 use crate::policy::{Effect, Permit, Places};
 use crate::protocol::{Answer, CallId, CallStatus, Grant, Question, ToolResult, ToolSpec};
+use crate::util::{fs, text};
+
+const LARGEST_LOG: usize = 16 << 20;
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
+
+    /// As a model is offered it.
+    fn spec_in(&self, _: &Config) -> ToolSpec {
+        self.spec().clone()
+    }
 
     /// Such calls run side by side, and cannot have changed anything if a crash cuts them short.
     fn only_reads(&self) -> bool;
@@ -22,15 +31,26 @@ pub trait Tool: Send + Sync {
     fn parse(&self, arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError>;
 }
 
-/// What a model's paths mean.
+/// What a model's paths and names mean.
 pub struct Site<'a> {
     pub folder: &'a Path,
     /// Given when commands have a `/tmp` of their own, which the file tools must then share.
     pub private_tmp: Option<&'a Places>,
+    pub scope: &'a Scope,
 }
 
 /// One call, understood and waiting for permission.
 pub trait Action: Send + Sync {
+    /// Finds out whatever its effect depends on, and changes nothing.
+    fn prepare<'a>(&'a mut self, _: &'a Scope) -> BoxFuture<'a, Result<(), ToolError>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// For one that is reached through `use`: the name that hooks know it by.
+    fn own_name(&self) -> Option<String> {
+        None
+    }
+
     fn effect(&self) -> Effect;
 
     /// Exactly what would be done, for the person who is asked to approve it.
@@ -52,6 +72,29 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// A new name for a file with all of a call's output, where the model can read it.
+    pub fn new_log(&self) -> PathBuf {
+        self.scope.paths.session(&self.scope.crew.lead).join(format!("{:08x}.log", fastrand::u32(..)))
+    }
+
+    /// Returns the file, unless it could not be written.
+    pub fn save_log(&self, output: &str) -> Option<PathBuf> {
+        Some(self.new_log()).filter(|log| fs::replace(log, output.as_bytes(), fs::PRIVATE).is_ok())
+    }
+
+    /// With only the ends of a text that is too long, and the whole of it in a log.
+    pub fn bounded(&self, result: ToolResult) -> ToolResult {
+        if result.text.len() <= self.limits.result_bytes {
+            return result;
+        }
+        let full_output = self.save_log(&text::both_ends(&result.text, LARGEST_LOG));
+        ToolResult {
+            text: text::both_ends(&result.text, self.limits.result_bytes * 3 / 5).into_owned(),
+            full_output,
+            ..result
+        }
+    }
+
     /// Waits for the person's answer. `None` if there is nobody to ask.
     pub async fn ask(&self, question: Question) -> Result<Option<Answer>, ToolError> {
         let Some(person) = &self.steps.person else { return Ok(None) };
@@ -116,7 +159,10 @@ impl ToolError {
 
     /// For an error whose words are fit for the model as they are.
     pub fn failed(error: anyhow::Error) -> Self {
-        Self::new(format!("{error:#}"))
+        let (status, lacked) = error
+            .downcast_ref::<Self>()
+            .map_or((CallStatus::Failed, Vec::new()), |inner| (inner.status, inner.lacked.clone()));
+        Self { status, lacked, message: format!("{error:#}") }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {

@@ -6,6 +6,7 @@ pub mod crash;
 pub mod drafts;
 pub mod entries;
 pub mod inbox;
+pub mod ledger;
 pub mod lock;
 pub mod queue;
 pub mod sessions;
@@ -33,6 +34,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../assets/migrations/2.sql")),
     M::up(include_str!("../../assets/migrations/3.sql")),
     M::up(include_str!("../../assets/migrations/4.sql")),
+    M::up(include_str!("../../assets/migrations/5.sql")),
 ];
 
 /// A commit takes some tens of microseconds, so callers share one connection and call it in place.

@@ -156,6 +156,15 @@ pub fn has_unchecked_changes(db: &Connection, id: &SessionId) -> Result<bool> {
     Ok(db.prepare_cached(sql)?.exists([&id.0])?)
 }
 
+/// The first few files that its own steps have changed.
+pub fn changed_paths(db: &Connection, id: &SessionId) -> Result<Vec<String>> {
+    let mut query = db.prepare(
+        "SELECT DISTINCT path FROM sessions s JOIN changes c ON c.workspace = s.workspace AND kind = 'step' AND c.session = s.number
+         JOIN change_files ON change = c.id WHERE s.id = ? AND NOT undone LIMIT 100",
+    )?;
+    Ok(query.query_map([&id.0], |row| Ok(path_at(row, 0)?.display().to_string()))?.collect::<Result<_, _>>()?)
+}
+
 pub fn mark_checked(db: &Connection, id: &SessionId) -> Result<()> {
     db.execute(
         "UPDATE sessions SET checked_through = (SELECT coalesce(max(id), 0) FROM changes) WHERE id = ?",

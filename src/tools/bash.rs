@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -6,15 +7,19 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Target;
-use crate::job::{End, Fate, Spec};
+use crate::job::{End, Fate, Log, Spec};
 use crate::policy::{self, CommandLine, Effect};
 use crate::protocol::{CallStatus, Event, Grant, ToolResult};
-use crate::step::{Action, Call, Site, ToolError};
+use crate::step::{Action, Call, Caller, Site, ToolError};
+use crate::util::{fs, text};
 
 const DEFAULT_TIMEOUT_MILLIS: u64 = 120_000;
 const LONGEST_TIMEOUT_MILLIS: u64 = 24 * 3_600_000;
 /// How long a command has to end by itself when its session is being handed over.
 const HANDOVER_GRACE: Duration = Duration::from_secs(3);
+/// Less than this would not pay for saying where the log is.
+const LEAST_SAVED: usize = 200;
+const LARGEST_FILTERED: u64 = 16 << 20;
 /// Linux takes no single argument of 128 KiB or more.
 const LONGEST_COMMAND: usize = (128 << 10) - 1;
 
@@ -56,7 +61,7 @@ pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError
         match wanted.parse().map_err(|error| ToolError::new(format!("{error}.")))? {
             Grant::Outside(_) => command.outside = true,
             Grant::Command(word) if word == "outside" => command.outside = true,
-            Grant::Command(_) | Grant::Edits | Grant::Unprotected => {
+            Grant::Command(_) | Grant::Edits | Grant::Unprotected | Grant::Private(_) | Grant::Mcp(_) => {
                 return Err(ToolError::new(format!(
                     "\"{wanted}\" is not a kind of access; see the tool's parameters."
                 )));
@@ -92,7 +97,7 @@ impl Action for Bash {
                 Self { command: CommandLine { line: command, cwd, .. }, timeout_millis, is_background, takes_input },
                 scope,
             ) = (*self, call.scope);
-            let log = scope.paths.session(&scope.crew.lead).join(format!("{:08x}.log", fastrand::u32(..)));
+            let log = call.new_log();
             let (job, inline_bytes) = (OnceLock::new(), call.limits.result_bytes * 3 / 5);
             let add_job = || scope.add_job(&command).inspect(|kept| _ = job.set(kept.number));
             let kept = is_background.then(add_job).transpose()?;
@@ -149,21 +154,38 @@ impl Action for Bash {
                 }
                 end => (CallStatus::Failed, Some(end.to_string())),
             };
-            let mut text = finished.output;
+            let (mut text, mut full_output) = (finished.output, finished.logged.then_some(log));
+            if exit.is_some() && call.limits.caller != Caller::Person && text.len() > LEAST_SAVED {
+                match filtered(&command, &text, full_output.as_deref(), call) {
+                    Ok(Some(shorter)) if let Some(log) = full_output.clone().or_else(|| call.save_log(&text)) => {
+                        (text, full_output) = (text::both_ends(&shorter, inline_bytes).into_owned(), Some(log));
+                    }
+                    Ok(_) => {}
+                    Err(error) => text += &format!("\n[Nothing was filtered: {error:#}]"),
+                }
+            }
             for note in ending.map(|ending| format!("[{ending}]")).into_iter().chain(ran.notes) {
                 let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
                 text = format!("{text}{gap}{note}");
             }
-            Ok(ToolResult {
-                status,
-                text,
-                exit,
-                full_output: finished.logged.then_some(log),
-                lacked,
-                ..ToolResult::default()
-            })
+            Ok(ToolResult { status, text, exit, full_output, lacked, ..ToolResult::default() })
         })
     }
+}
+
+/// Without progress and passing noise, if that is worth a log. `log` has the output whole if `shown` does not.
+fn filtered(command: &str, shown: &str, log: Option<&Path>, call: &Call) -> anyhow::Result<Option<String>> {
+    let Some(filters) = call.scope.shell.filters(&call.scope.config)?.filter(|filters| filters.knows(command)) else {
+        return Ok(None);
+    };
+    let whole = match log.map(|log| fs::read_bytes(log, LARGEST_FILTERED)) {
+        None => shown.into(),
+        Some(Ok(Some(bytes))) => Log::plain(&bytes),
+        Some(_) => return Ok(None),
+    };
+    let kept = filters.apply(command, &whole)?;
+    let dropped = whole.lines().count() - kept.lines().count();
+    Ok((whole.len() - kept.len() > LEAST_SAVED).then(|| format!("{}\n[{dropped} lines of noise cut]", kept.trim())))
 }
 
 /// Returns when the command is no longer to be waited for, and says whether it should go on in the background.

@@ -19,13 +19,18 @@ pub fn format(start: &[u8]) -> Option<ImageFormat> {
     image::guess_format(start).ok().filter(ImageFormat::reading_enabled)
 }
 
-/// Decodes it in full, because one broken image in the history would fail every request after it.
-pub fn read(mut file: File, format: ImageFormat) -> io::Result<ToolResult> {
+pub fn read(mut file: File) -> io::Result<ToolResult> {
     if file.metadata()?.len() > LARGEST_FILE {
         return Err(io::Error::other("the image is over 64 MB; make a smaller copy"));
     }
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
+    of_bytes(bytes)
+}
+
+/// Decodes it in full, because one broken image in the history would fail every request after it.
+pub fn of_bytes(bytes: Vec<u8>) -> io::Result<ToolResult> {
+    let format = format(&bytes).ok_or(io::Error::other("it is not a PNG, JPEG, GIF or WebP"))?;
     let broken = |error| io::Error::other(format!("the image cannot be decoded ({error})"));
     let picture = image::load_from_memory_with_format(&bytes, format).map_err(broken)?;
     let mut text = format!("[image, {}x{}", picture.width(), picture.height());

@@ -64,14 +64,7 @@ impl Action for Request {
     }
 
     fn run<'a>(self: Box<Self>, call: &'a Call<'a>) -> BoxFuture<'a, Result<ToolResult, ToolError>> {
-        Box::pin(async move {
-            call.limits
-                .cancel
-                .run_until_cancelled(self.carry_out(call))
-                .await
-                .ok_or_else(ToolError::cancelled)?
-                .map_err(ToolError::failed)
-        })
+        super::interruptibly(call, self.carry_out(call))
     }
 }
 

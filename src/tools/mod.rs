@@ -5,10 +5,15 @@ mod ask;
 mod bash;
 mod document;
 mod edit;
+mod fetch;
+mod http;
 mod image;
 mod job;
+mod mcp;
+mod memory;
 mod rare;
 mod read;
+mod skill;
 mod splice;
 mod task;
 mod worktree;
@@ -17,11 +22,12 @@ mod write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::config::{self, Asset, asset};
-use crate::protocol::ToolSpec;
-use crate::step::{Action, Site, Tool, ToolError};
+use crate::protocol::{ToolResult, ToolSpec};
+use crate::step::{Action, Call, Site, Tool, ToolError};
 use crate::util::fs;
 
 type Parse = fn(Value, &Site) -> Result<Box<dyn Action>, ToolError>;
@@ -59,7 +65,7 @@ pub fn built_in() -> Result<Vec<Box<dyn Tool>>> {
         tool(asset!("tools/task.json"), false, task::parse)?,
         tool(asset!("tools/agent.json"), false, agent::parse)?,
         tool(asset!("tools/job.json"), false, job::parse)?,
-        tool(asset!("tools/use.json"), false, rare::parse)?,
+        Box::new(rare::Use(serde_json::from_str(asset!("tools/use.json").embedded)?)),
         tool(asset!("tools/ask.json"), true, ask::parse)?,
     ])
 }
@@ -105,4 +111,16 @@ async fn blocking<T: Send + 'static>(
 ) -> Result<T, ToolError> {
     let finished = tokio::task::spawn_blocking(work).await;
     finished.map_err(|_| ToolError::new("The tool crashed, which is a bug in kitty. Try another way."))?
+}
+
+/// For work that can be dropped at any point, and whose errors are fit for the model.
+fn interruptibly<'a>(
+    call: &'a Call<'a>,
+    work: impl Future<Output = Result<ToolResult>> + Send + 'a,
+) -> BoxFuture<'a, Result<ToolResult, ToolError>> {
+    Box::pin(async move {
+        let interrupted =
+            || ToolError { message: "Cancelled: the user interrupted it partway.".into(), ..ToolError::cancelled() };
+        call.limits.cancel.run_until_cancelled(work).await.ok_or_else(interrupted)?.map_err(ToolError::failed)
+    })
 }

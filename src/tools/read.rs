@@ -88,8 +88,8 @@ impl Read {
         let mut start = Vec::new();
         file.by_ref().take(8192).read_to_end(&mut start)?;
         file.rewind()?;
-        if let Some(format) = image::format(&start) {
-            return image::read(file, format);
+        if image::format(&start).is_some() {
+            return image::read(file);
         }
         if start.contains(&0) && encoding_rs::Encoding::for_bom(&start).is_none() {
             return Err(io::Error::other(format!(

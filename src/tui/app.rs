@@ -18,7 +18,7 @@ use super::terminal::signals::{self, Signal};
 use super::text::Highlighter;
 use super::{Launch, setup, slash, status};
 use crate::config::{self, Config, Flags, Paths};
-use crate::protocol::Draft;
+use crate::protocol::{Command, Draft};
 use crate::runtime::{Attendance, Runtime, Session, Stop};
 use crate::util::text;
 
@@ -142,6 +142,12 @@ impl App {
         farewells.into_iter().flatten().collect()
     }
 
+    fn edited(&mut self, text: &str) -> Result<String> {
+        self.has_lent_terminal = true;
+        self.cx.tasks.waker.wake_by_ref();
+        Ok(text::printable(&self.screen.edit(text, &self.paths.home)?).into_owned())
+    }
+
     pub fn seat(&mut self) -> Result<&mut Seat> {
         self.seats.get_mut(self.current).context("no session is open yet")
     }
@@ -246,11 +252,15 @@ impl App {
             }
             Effect::Draft(draft) => self.seat()?.chat.set_draft(draft),
             Effect::Edit(text) => {
-                self.has_lent_terminal = true;
-                self.cx.tasks.waker.wake_by_ref();
-                let text = self.screen.edit(&text, &self.paths.home)?;
-                self.seat()?.chat.set_draft(Draft { text: text::printable(&text).into_owned(), ..Draft::default() });
+                let text = self.edited(&text)?;
+                self.seat()?.chat.set_draft(Draft { text, ..Draft::default() });
             }
+            Effect::EditSummary(before) => match self.edited(&before)? {
+                text if text.trim().is_empty() || text.trim() == before.trim() => {
+                    self.cx.toast("The summary is unchanged")
+                }
+                text => self.cx.emit(Effect::Send(Command::ReviseSummary { text })),
+            },
             Effect::Focus(title) => slash::run(vec!["pane".into(), title.into()], self)?,
             Effect::TryTheme(name) => {
                 let name = name.unwrap_or(self.cx.look.theme_name.clone());

@@ -148,6 +148,8 @@ pub enum Effect {
     Draft(Draft),
     /// Puts this in the prompt box once the person has changed it in their editor.
     Edit(String),
+    /// Gives this to the agent as its summary, once the person has changed it in their editor.
+    EditSummary(String),
     /// Gives the keys to the pane with this title.
     Focus(&'static str),
     /// Shows a theme without choosing it, or else the chosen one again.

@@ -122,8 +122,10 @@ impl Seat {
     /// What is going on in it, if anything.
     pub fn work_in_hand(&self) -> Option<String> {
         let status = self.session.status();
+        // The one that is shown can be a moment behind.
+        let roster = self.session.runtime.roster(self.session.id()).map_or(status.roster, Into::into);
         let turn = (status.activity != Activity::Idle).then(|| "a turn under way".into());
-        let parts = turn.into_iter().chain(Some(roster::tally(&status.roster)).filter(|tally| !tally.is_empty()));
+        let parts = turn.into_iter().chain(Some(roster::tally(&roster)).filter(|tally| !tally.is_empty()));
         Some(Vec::from_iter(parts).join(", ")).filter(|work| !work.is_empty())
     }
 

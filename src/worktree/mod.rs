@@ -318,12 +318,15 @@ impl Worktree {
     }
 
     async fn fill(&self, source: &Scope, start: Start) -> Result<()> {
-        let (own, origin, copied) =
-            (self.clone(), source.paths.origin.clone(), source.config.value::<String>(Key::WorktreeCopy));
+        let (own, origin, copied) = (
+            self.clone(),
+            source.paths.origin.clone(),
+            Vec::from_iter(source.config.list(Key::WorktreeCopy).map(String::from)),
+        );
         let add = move || {
             git::worktree::add(&own.source, &own.path, own.branch.as_deref(), &own.commit)?;
             std::os::unix::fs::symlink(origin, Paths::origin_link(&own.path))?;
-            copied.iter().flat_map(|names| names.split(',')).try_for_each(|name| own.copy_in(name.trim()))
+            copied.iter().try_for_each(|name| own.copy_in(name))
         };
         tokio::task::spawn_blocking(add).await??;
         let pair = self.pair(source).await?;

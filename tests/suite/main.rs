@@ -11,6 +11,7 @@ mod files;
 mod grants;
 mod hooks;
 mod instructions;
+mod knowledge;
 mod layers;
 mod network;
 mod other_tools;

@@ -61,7 +61,7 @@ fn a_flood_is_bounded_and_the_rest_can_be_read() {
     let model = Model::answering(|request| match &request.results()[..] {
         [] => bash("seq 100000"),
         [listing] => {
-            let log = listing.split("The rest is in ").nth(1).unwrap().split(": use").next().unwrap();
+            let log = listing.split("Full output: ").nth(1).unwrap().split(']').next().unwrap();
             call("read", json!({ "path": log, "offset": 50_000, "limit": 1 }))
                 .and(call("bash", json!({ "command": "yes", "timeout_ms": 500 })))
         }

@@ -10,14 +10,19 @@ use super::context::{Context, entry_tokens, tokens_in};
 use super::proof;
 use super::turn::{Halt, Progress, Turn, event_of};
 use crate::config::asset;
-use crate::protocol::{Activity, Compaction, Entry, FileVersion, Record, RequestState, Seq, Stop, Usage};
+use crate::protocol::{
+    Activity, Compaction, Entry, FileVersion, Record, RequestState, Seq, SessionId, Stop, Usage, Withheld,
+};
 use crate::provider::{self, Failure, FailureKind};
 use crate::store::entries::{self, Kind};
-use crate::store::inbox;
+use crate::store::{Store, inbox};
 use crate::util::text;
 
 /// The most recent context that stays word for word.
 const MOST_KEPT: u64 = 20_000;
+/// The most recent context, in which no output is pruned.
+const SPARED: u64 = 40_000;
+const LEAST_FREED: u64 = 50_000;
 /// A server that refuses less than this is not describing its window.
 const SMALLEST_WINDOW: u64 = 8_000;
 const SMALLEST_PIECE: usize = 1_000;
@@ -53,6 +58,7 @@ enum Attempt {
 impl Turn<'_> {
     /// Compacts if the window is nearly full or the server has said that it is. Fails if no request can fit.
     pub async fn make_room(&mut self, progress: &mut Progress) -> Result<(), Halt> {
+        self.prune()?;
         let (window, tokens) = (self.context.client.window(), self.context.tokens());
         let nearly_full = window - (window / 5).min(40_000);
         let refusals = progress.pressure.overflows.len();
@@ -81,6 +87,29 @@ impl Turn<'_> {
                 Ok(self.journal.notice(format!("The summary failed, so the conversation stays as it is: {why}"))?)
             }
         }
+    }
+
+    /// Cuts old output short. That spoils the cache, so it waits until it frees a large part of the context.
+    fn prune(&mut self) -> anyhow::Result<()> {
+        let (now, view) = (self.context.estimate(), &self.context.view);
+        let old = &view.prunable[..view.prunable.partition_point(|(.., then)| then + SPARED <= now)];
+        let freed: u64 = old.iter().map(|(_, tokens, _)| tokens).sum();
+        let Some(&(output_through, ..)) = old.last().filter(|_| freed >= LEAST_FREED.max(now / 3)) else {
+            return Ok(());
+        };
+        self.journal.notice(format!(
+            "Old tool output is cut short for the model, which frees about {}k tokens.",
+            freed / 1000
+        ))?;
+        self.renew(Withheld { output_through, ..self.context.setup.withheld })
+    }
+
+    pub fn revise_summary(&mut self, text: &str) -> anyhow::Result<()> {
+        let (previous, _) = self.uncompacted()?;
+        anyhow::ensure!(!previous.summary.is_empty(), "there is no summary yet");
+        let summary = self.journal.secrets.redact(text.trim()).into_owned();
+        self.journal.record(Entry::Compaction(Compaction { summary, usage: Usage::default(), ..previous }))?;
+        self.renew(self.context.setup.withheld).map(|()| self.show_size())
     }
 
     pub async fn compact_on_request(&mut self) -> Result<(), Halt> {
@@ -133,14 +162,8 @@ impl Turn<'_> {
         Ok(Attempt::Compacted)
     }
 
-    /// The last compaction, or an empty one, and everything that it does not stand for.
     fn uncompacted(&self) -> anyhow::Result<(Compaction, Vec<Record>)> {
-        let previous = match self.journal.last(Kind::Compaction)? {
-            Some(Record { entry: Entry::Compaction(compaction), .. }) => compaction,
-            _ => Compaction::default(),
-        };
-        let after = Seq(previous.first_kept.0 - 1);
-        Ok((previous, self.journal.store.read(|db| entries::page(db, &self.journal.session, after, usize::MAX))?))
+        uncompacted(&self.journal.store, &self.journal.session)
     }
 
     /// Folds the transcript into the notes a piece at a time, so it may be any number of windows long.
@@ -150,7 +173,12 @@ impl Turn<'_> {
         transcript: &str,
         usage: &mut Usage,
     ) -> Result<Result<String, String>, Halt> {
-        let (journal, window) = (self.journal, self.context.client.window() as usize);
+        let client = self.client_for("summary");
+        let mut client = match self.mailbox.interruptibly(Box::pin(client)).await? {
+            Ok(client) => client,
+            Err(error) => return Ok(Err(format!("{error:#}"))),
+        };
+        let (journal, window) = (self.journal, client.window().min(self.context.client.window()) as usize);
         let system = asset!("prompts/summarise.md").text(&self.steps.scope.paths.home)?;
         let words = (window / 20).clamp(150, 1500);
         // Half of the window at three bytes a token.
@@ -161,7 +189,7 @@ impl Turn<'_> {
                 "<notes>\n{}\n</notes>\n<transcript>\n{piece}\n</transcript>\nWrite the new summary, in at most {words} words.",
                 text::both_ends(&notes, piece_bytes)
             );
-            let ask = self.context.client.ask(&system, &question, |progress| {
+            let ask = client.ask(&system, &question, |progress| {
                 if matches!(progress, provider::Progress::Retrying { .. }) {
                     journal.publish(event_of(progress, journal));
                 }
@@ -203,6 +231,21 @@ impl Turn<'_> {
              Shorten the largest, or use a model with a larger window (KITTY_CONTEXT_WINDOW)"
         ))
     }
+}
+
+/// The last compaction, or an empty one, and everything that it does not stand for.
+fn uncompacted(store: &Store, session: &SessionId) -> anyhow::Result<(Compaction, Vec<Record>)> {
+    let previous = match store.read(|db| entries::last(db, session, Kind::Compaction))? {
+        Some(Record { entry: Entry::Compaction(compaction), .. }) => compaction,
+        _ => Compaction::default(),
+    };
+    let after = Seq(previous.first_kept.0 - 1);
+    Ok((previous, store.read(|db| entries::page(db, session, after, usize::MAX))?))
+}
+
+pub fn whole_transcript(store: &Store, session: &SessionId) -> anyhow::Result<String> {
+    let (previous, records) = uncompacted(store, session)?;
+    Ok(format!("{}\n{}", previous.summary, Older::new(&previous, &records, records.len()).transcript()).trim().into())
 }
 
 /// Where the kept part starts: at a prompt or a reply, so that no result is parted from its call.

@@ -16,7 +16,7 @@ use crate::board::{Stage, State, Task};
 use crate::config::{Config, HookEvent, Key};
 use crate::crew::{Ending, Member, Place};
 use crate::job::Control;
-use crate::protocol::{Event, Outcome, SessionId, Status};
+use crate::protocol::{Event, ModelId, Outcome, SessionId, Status};
 use crate::provider::{Endpoint, catalogued};
 use crate::step::{Scope, Steps};
 use crate::store::{crash, inbox};
@@ -191,9 +191,10 @@ impl Host {
         }
     }
 
-    /// With the model that the lead has now, unless the role names another of the same provider.
+    /// With the model that the lead has now, unless the role names another of the same provider, or the person has routed it.
     fn config_of(&self, scope: &Scope, member: &Member) -> Result<Config> {
-        let Status { provider, model, effort, .. } = self.journal.status.borrow().clone();
+        let status = self.journal.status.borrow().clone();
+        let (ModelId { provider, name: model }, effort) = (status.chosen_model(), status.effort);
         let own = match member.role.model.as_deref() {
             Some(family) if CLAUDE_FAMILIES.contains(&family) => {
                 let newest = catalogued(&scope.paths.home)?
@@ -208,7 +209,8 @@ impl Host {
             (Key::Model, own.unwrap_or(model)),
             (Key::ReasoningEffort, effort.unwrap_or_default()),
         ];
-        scope.config.choosing(&Endpoint::resolve(&scope.config)?.model.provider, choice)
+        let config = scope.config.choosing(&Endpoint::resolve(&scope.config)?.model.provider, choice)?;
+        config.route_for(&member.role.name).map_or(Ok(config.clone()), |route| config.routed(route))
     }
 
     /// Lets go of what it held. Returns anything that its parent should know of what is left.

@@ -55,7 +55,7 @@ impl Chat {
             std::env::home_dir().and_then(|home| Some(std::path::Path::new("~").join(folder.strip_prefix(home).ok()?)));
         Self {
             reader: Reader::new(session.runtime.clone(), session.id().clone(), session.opened_at, cx),
-            prompt: Prompt::new(drafts, folder.clone(), adopts_draft),
+            prompt: Prompt::new(drafts, &session.runtime.config, adopts_draft),
             card: None,
             status: Status::default(),
             is_editing_plan: false,

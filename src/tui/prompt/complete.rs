@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use ratatui::layout::Rect;
 
+use crate::config::Config;
 use crate::tui::component::{Cx, cut_bottom};
 use crate::tui::list::{List, ranked};
 use crate::tui::look::Role;
-use crate::tui::slash::{self, Candidate};
+use crate::tui::slash::{self, Candidate, Custom};
 use crate::tui::tasks::Task;
 use crate::tui::terminal::Canvas;
 use crate::tui::text::Row;
@@ -26,6 +27,7 @@ type Index = Arc<Vec<String>>;
 
 pub struct Completion {
     folder: PathBuf,
+    pub custom: Custom,
     /// The word that is being completed.
     pub word: Range<usize>,
     pub candidates: Vec<Candidate>,
@@ -37,9 +39,10 @@ pub struct Completion {
 }
 
 impl Completion {
-    pub fn new(folder: PathBuf) -> Self {
+    pub fn new(config: &Config) -> Self {
         Self {
-            folder,
+            custom: Custom::new(config),
+            folder: config.paths.folder.clone(),
             word: 0..0,
             candidates: Vec::new(),
             list: List::default(),
@@ -61,7 +64,7 @@ impl Completion {
     pub fn update(&mut self, before: &str, cx: &Cx) {
         let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
         self.word = before.len() - word.len()..before.len();
-        let files = match (slash::complete(before, &cx.look.home), word.strip_prefix('@')) {
+        let files = match (slash::complete(before, &cx.look.home, &mut self.custom), word.strip_prefix('@')) {
             (Some(slash::Completions::Words(candidates)), _) => {
                 // Enter takes the chosen one, so nothing is chosen on a mere guess.
                 let is_begun = self.word.start == 0

@@ -16,6 +16,7 @@ use super::slash;
 use super::terminal::Canvas;
 use super::text::Row;
 use crate::commands::mentions;
+use crate::config::Config;
 use crate::protocol::{Command, Delivery, Draft, Unsent};
 use crate::runtime::Drafts;
 use crate::util::text;
@@ -75,14 +76,14 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn new(drafts: Drafts, folder: PathBuf, adopts_draft: bool) -> Self {
+    pub fn new(drafts: Drafts, config: &Config, adopts_draft: bool) -> Self {
         let (mut editor, kept) = (Editor::default(), drafts.recover::<Draft>(DRAFT, adopts_draft).unwrap_or_default());
         editor.set(kept.clone());
         Self {
             editor,
-            completion: Completion::new(folder.clone()),
+            completion: Completion::new(config),
             drafts,
-            folder,
+            folder: config.paths.folder.clone(),
             kept,
             history: None,
             recalled: None,
@@ -289,8 +290,8 @@ impl Prompt {
             Effect::Send(Command::Prompt { text: text.into(), delivery, attachments })
         };
         // Going by what was typed, since a paste that starts with one of these marks is no command.
-        let effect = match (self.text().strip_prefix('!'), slash::is_command(self.text()).then(|| slash::words(&text)))
-        {
+        let is_own = slash::is_command(self.text()) && !self.completion.custom.has(self.text());
+        let effect = match (self.text().strip_prefix('!'), is_own.then(|| slash::words(&text))) {
             (Some(command), _) if command.trim().is_empty() => return cx.warn("Type a shell command after the !"),
             (Some(command), _) if command.trim_start().starts_with("cd ") && !command.contains(['&', ';', '\n']) => {
                 return cx.warn("Each command starts in the launch folder; use cd FOLDER && COMMAND");

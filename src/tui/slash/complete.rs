@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use super::{GRAMMAR, is_command};
+use super::{Custom, GRAMMAR, is_command};
 use crate::config::{Key, Presets};
 use crate::provider::catalogued;
 use crate::tui::list::ranked;
 use crate::tui::look::{KEYMAPS, THEMES};
 
+#[derive(Clone)]
 pub struct Candidate {
     /// Takes the place of the word that is being typed.
     pub text: String,
@@ -20,7 +21,7 @@ pub enum Completions {
 }
 
 /// `None` if `before`, the text up to the caret, is no command, or has reached a command's prose.
-pub fn complete(before: &str, home: &Path) -> Option<Completions> {
+pub fn complete(before: &str, home: &Path, custom: &mut Custom) -> Option<Completions> {
     (is_command(before) && !before.contains('\n')).then_some(())?;
     let candidate = |text: String, help: Option<&clap::builder::StyledStr>| Candidate {
         text,
@@ -29,7 +30,7 @@ pub fn complete(before: &str, home: &Path) -> Option<Completions> {
     let Some((done, word)) = before[1..].rsplit_once(char::is_whitespace) else {
         let names =
             GRAMMAR.get_subcommands().map(|command| candidate(format!("/{}", command.get_name()), command.get_about()));
-        return Some(matching(before, names.collect()));
+        return Some(matching(before, names.chain(custom.candidates().iter().cloned()).collect()));
     };
     let (mut command, mut positionals, mut awaiting) = (&*GRAMMAR, 0, None);
     for word in done.split_whitespace() {

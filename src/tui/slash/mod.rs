@@ -3,6 +3,7 @@
 
 mod agent;
 mod complete;
+mod custom;
 pub mod prose;
 mod reports;
 mod sessions;
@@ -14,6 +15,7 @@ use anyhow::{Result, ensure};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use complete::{Candidate, Completions, complete};
+pub use custom::Custom;
 
 use super::app::App;
 use super::setup;
@@ -67,8 +69,7 @@ pub fn all() -> Vec<Described> {
 
 /// Text that starts with a path is a prompt.
 pub fn is_command(text: &str) -> bool {
-    let name = text.strip_prefix('/').map(|line| line.split(char::is_whitespace).next().unwrap_or_default());
-    name.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-'))
+    crate::skills::prompts::parse_line(text).is_some()
 }
 
 /// The words of a line that can be run, or else what is wrong with it.
@@ -92,10 +93,13 @@ pub fn words(line: &str) -> Result<Vec<String>, String> {
             .filter_map(clap::Arg::get_long),
     );
     // A task is prose, whose quotes are its own.
-    let is_prose = command.get_positionals().any(|argument| argument.get_id() == "task");
-    let arguments = match is_prose || options.contains(&"check") {
-        true => prose::words(rest, &options, is_prose),
-        false => shlex::split(rest).ok_or("A quote is not closed.")?,
+    let takes_prose = |command: &clap::Command| command.get_positionals().any(|argument| argument.get_id() == "task");
+    let arguments = match rest.trim_start().split_once(char::is_whitespace) {
+        Some((first, prose)) if inner.is_some_and(takes_prose) => {
+            [vec![first.into()], prose::words(prose, &options, true)].concat()
+        }
+        _ if takes_prose(command) || options.contains(&"check") => prose::words(rest, &options, takes_prose(command)),
+        _ => shlex::split(rest).ok_or("A quote is not closed.")?,
     };
     let words = [vec![name], arguments].concat();
     match parse(&words) {

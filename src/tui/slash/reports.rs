@@ -1,12 +1,13 @@
 //! Commands that say something about the session, or take something out of it.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Subcommand;
 
 use crate::commands::table;
 use crate::commands::transcript::{describe_cost, describe_tokens};
 use crate::protocol::{Shares, Status, Usage};
 use crate::tui::app::App;
+use crate::tui::component::Effect;
 use crate::tui::look::Role;
 
 const BAR_CELLS: u64 = 48;
@@ -19,6 +20,12 @@ pub enum Command {
     Cost,
     /// List the tools that the model has
     Tools,
+    /// Show the summary that stands for the older part of the conversation
+    Summary {
+        /// Change it in your editor
+        #[arg(long, short)]
+        edit: bool,
+    },
     /// Copy the latest answer, or a code block of it
     Copy,
     /// Save this session as Markdown
@@ -39,6 +46,18 @@ impl Command {
                     |description: &str| description.split_once(". ").map_or(description, |(first, _)| first).to_owned();
                 let rows = seat.session.tools()?.into_iter().map(|tool| [tool.name, gist(&tool.description)]);
                 seat.chat.output("/tools", Vec::new(), &table(rows));
+            }
+            Self::Summary { edit } => {
+                let summary = seat
+                    .session
+                    .runtime
+                    .summary(seat.session.id())?
+                    .context("there is no summary yet; /compact makes one")?;
+                if edit {
+                    app.cx.emit(Effect::EditSummary(summary));
+                } else {
+                    seat.chat.output("/summary", Vec::new(), &format!("{summary}\n\n/summary --edit changes it."));
+                }
             }
             Self::Copy => {
                 seat.chat.copy_answer(&mut app.cx);

@@ -106,8 +106,9 @@ impl Sure {
         {
             (seat.is_detaching, seat.is_stopping) = (self.detach, self.yes);
             // Quitting is a way to interrupt the turn that is in view.
-            let is_plain =
-                command == "quit" && index == current && roster::tally(&seat.session.status().roster).is_empty();
+            let is_plain = command == "quit"
+                && index == current
+                && roster::tally(&seat.session.runtime.roster(seat.session.id())?).is_empty();
             work.extend(seat.work_in_hand().filter(|_| !is_plain).map(|work| format!("{}: {work}", seat.title)));
         }
         if self.yes || self.detach || work.is_empty() {
@@ -123,7 +124,8 @@ impl Sure {
 }
 
 /// Gives a fresh session the model and the mode that the person last chose.
-fn carry_over(Status { provider, model, effort, mode, .. }: Status, session: &Session) -> Result<()> {
+fn carry_over(status: Status, session: &Session) -> Result<()> {
+    let (protocol::ModelId { provider, name: model }, Status { effort, mode, .. }) = (status.chosen_model(), status);
     let launched = Endpoint::resolve(&session.runtime.config)?.model;
     let has_changed = launched.provider != provider || launched.name != model;
     let model = has_changed.then_some(protocol::Command::UseModel { provider: Some(provider), model: Some(model) });

@@ -7,7 +7,7 @@ mod wires;
 use std::time::{Duration, Instant};
 
 pub use desk::{Desk, KEY, Run, Tree};
-pub use model::{Model, Reply, Request, agent, bash, call, say, serve_connection, task};
+pub use model::{Model, Reply, Request, agent, bash, call, say, serve_connection, task, using};
 pub use terminal::{KITTY, Terminal, key};
 
 /// The value of `KITTY_PROVIDER` for each wire.

@@ -49,6 +49,11 @@ pub fn agent(arguments: Value) -> Reply {
     call("agent", arguments)
 }
 
+/// A call of one of the rarer tools.
+pub fn using(name: &str, arguments: Value) -> Reply {
+    call("use", json!({ "name": name, "arguments": arguments }))
+}
+
 pub fn bash(command: &str) -> Reply {
     call("bash", json!({ "command": command }))
 }

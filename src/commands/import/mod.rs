@@ -1,0 +1,269 @@
+//! Copying a person's set-up from Claude Code and Codex. It only adds, so running it again changes nothing.
+
+mod claude;
+mod codex;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Invocation, table};
+use crate::config::mcp::{self, Scope, Spec};
+use crate::config::{Config, Paths};
+use crate::protocol::Grant;
+use crate::util::{fs, text};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// [default: both]
+    #[arg(value_parser = ["claude", "codex"], ignore_case = true)]
+    from: Option<String>,
+    /// Only show what would be copied
+    #[arg(long)]
+    dry_run: bool,
+    /// Copy without asking
+    #[arg(long, short, conflicts_with = "dry_run")]
+    yes: bool,
+}
+
+#[derive(Serialize)]
+struct Item {
+    from: String,
+    kind: &'static str,
+    what: String,
+    /// Why it is not copied, if it is not.
+    skipped: Option<String>,
+    #[serde(skip)]
+    deed: Option<Deed>,
+}
+
+enum Deed {
+    Append(PathBuf, String),
+    Copy(PathBuf, PathBuf),
+    Server(Scope, String, Box<Spec>),
+    Hook(PathBuf, String, Value),
+    /// A list's name in `rules.toml`, and what to add to it.
+    Rule(PathBuf, &'static str, String),
+}
+
+struct Plan<'a> {
+    paths: &'a Paths,
+    items: Vec<Item>,
+}
+
+pub fn run(Args { from, dry_run, yes }: Args, call: &mut Invocation) -> Result<()> {
+    let (paths, home) = (call.paths.clone(), std::env::home_dir().context("there is no home folder")?);
+    let (mut plan, wants) = (Plan { paths: &paths, items: Vec::new() }, |name| {
+        from.as_ref().is_none_or(|from| from.eq_ignore_ascii_case(name))
+    });
+    let folder = |variable| std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    if wants("claude") {
+        claude::plan(&mut plan, &home, folder("CLAUDE_CONFIG_DIR"))?;
+    }
+    if wants("codex") {
+        codex::plan(&mut plan, &folder("CODEX_HOME").unwrap_or(home.join(".codex")))?;
+    }
+    let secrets = Config::of_home(&paths)?.secrets;
+    plan.items.iter_mut().for_each(|item| item.what = text::headline(&secrets.redact(&item.what), 100));
+    let row = |item: &Item| {
+        [
+            item.kind.into(),
+            item.what.clone(),
+            item.skipped.as_ref().map_or(format!("from {}", item.from), |why| format!("not copied: {why}")),
+        ]
+    };
+    let count = plan.items.iter().filter(|item| item.deed.is_some()).count();
+    call.report(&plan.items, || {
+        table(plan.items.iter().map(row)) + if count == 0 { "There is nothing new to copy." } else { "" }
+    })?;
+    if dry_run || count == 0 {
+        return Ok(());
+    } else if !yes {
+        call.confirm(&format!("Copy {}?", text::count(count, "item")))?;
+    }
+    paths.create_home()?;
+    plan.items.into_iter().filter_map(|item| item.deed).try_for_each(|deed| deed.carry_out(&paths))?;
+    let warnings = call.config()?.warnings().join("\n");
+    if call.json {
+        Ok(())
+    } else {
+        call.say(&format!("Copied {}. Hooks run in the sandbox here.\n{warnings}", text::count(count, "item")))
+    }
+}
+
+impl Plan<'_> {
+    /// The error says why it cannot be copied.
+    fn add(&mut self, from: &Path, kind: &'static str, what: impl Into<String>, deed: Result<Deed>) {
+        let deed = deed.and_then(|deed| {
+            let is_planned = self.items.iter().filter_map(|item| item.deed.as_ref()).any(|other| other.is_same(&deed));
+            ensure!(!is_planned && !deed.is_done(self.paths)?, "kitty has it already");
+            Ok(deed)
+        });
+        let skipped = deed.as_ref().err().map(|why| format!("{why:#}"));
+        self.items.push(Item { from: from.display().to_string(), kind, what: what.into(), skipped, deed: deed.ok() });
+    }
+
+    fn instructions(&mut self, file: &Path) -> Result<()> {
+        // The one that is read, so that adding another does not hide it.
+        let own = ["AGENTS.md", "CLAUDE.md"].map(|name| self.paths.home.join(name));
+        let own = own.iter().find(|file| file.exists()).unwrap_or(&own[0]);
+        if let Some(words) = Some(read(file)?).filter(|words| !words.trim().is_empty()) {
+            self.add(
+                file,
+                "instructions",
+                text::count(words.lines().count(), "line"),
+                Ok(Deed::Append(own.clone(), words.trim().into())),
+            );
+        }
+        Ok(())
+    }
+
+    /// `kind` is `skill` or `command`.
+    fn folder(&mut self, kind: &'static str, folder: &Path) {
+        let mut names =
+            Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()));
+        names.sort();
+        for name in names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
+            let deed = Deed::Copy(folder.join(name), self.paths.home.join(format!("{kind}s")).join(name));
+            self.add(folder, kind, name.to_string_lossy(), Ok(deed));
+        }
+    }
+
+    fn server(&mut self, from: &Path, scope: Scope, name: &str, spec: Result<Spec>) {
+        let shown = spec.as_ref().map(Spec::shown).unwrap_or_default();
+        self.add(
+            from,
+            "MCP server",
+            format!("{name}: {shown}"),
+            spec.map(|spec| Deed::Server(scope, name.into(), spec.into())),
+        );
+    }
+
+    fn hooks(&mut self, from: &Path, settings: &Value, to: &Path) {
+        for (event, groups) in settings["hooks"].as_object().into_iter().flatten() {
+            for group in groups.as_array().into_iter().flatten() {
+                let commands = Vec::from_iter(
+                    group["hooks"].as_array().into_iter().flatten().filter_map(|hook| hook["command"].as_str()),
+                );
+                let deed = (crate::config::HookEvent::named(event).context("kitty has no such event"))
+                    .and_then(|_| commands.first().context("it is not a command"))
+                    .map(|_| Deed::Hook(to.join("hooks.json"), event.clone(), group.clone()));
+                self.add(from, "hook", format!("{event}: {}", commands.join("; ")), deed);
+            }
+        }
+    }
+
+    /// `rule` is a list's name, and the pattern or path for it.
+    fn rule(&mut self, from: &Path, source: &str, rule: Result<(&'static str, String)>, to: &Path) {
+        let checked = rule.and_then(|(list, pattern)| {
+            let is_path = matches!(list, "secret" | "read_only");
+            ensure!(
+                is_path || pattern.parse::<Grant>().is_ok() && shlex::split(&pattern).is_some(),
+                "kitty's patterns cannot say that"
+            );
+            Ok((list, pattern))
+        });
+        let what = checked.as_ref().map_or(source.into(), |(list, pattern)| format!("{list} {pattern}"));
+        self.add(from, "rule", what, checked.map(|(list, pattern)| Deed::Rule(to.join("rules.toml"), list, pattern)));
+    }
+}
+
+impl Deed {
+    fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Append(_, a), Self::Append(_, b)) => a == b,
+            (Self::Copy(_, a), Self::Copy(_, b)) => a == b,
+            (Self::Server(scope, a, _), Self::Server(other, b, _)) => (scope, a) == (other, b),
+            (Self::Hook(file, event, a), Self::Hook(other_file, other, b)) => {
+                (file, event, a) == (other_file, other, b)
+            }
+            (Self::Rule(file, list, a), Self::Rule(other_file, other, b)) => (file, list, a) == (other_file, other, b),
+            _ => false,
+        }
+    }
+
+    fn is_done(&self, paths: &Paths) -> Result<bool> {
+        Ok(match self {
+            Self::Append(file, words) => read(file)?.contains(words),
+            Self::Copy(_, to) => to.symlink_metadata().is_ok(),
+            Self::Server(scope, name, _) => {
+                let file = read_json(&scope.file(paths))?;
+                !scope.keys(paths).iter().fold(&file, |value, key| &value[key])[name].is_null()
+            }
+            Self::Hook(file, event, group) => {
+                read_json(file)?["hooks"][event].as_array().is_some_and(|groups| groups.contains(group))
+            }
+            Self::Rule(file, list, pattern) => {
+                let rules: Value = toml::from_str(&read(file)?)?;
+                let says_it = |value: &Value| {
+                    value == pattern || value.as_array().is_some_and(|patterns| patterns.contains(&json!(pattern)))
+                };
+                rules[list].as_array().into_iter().flatten().any(|rule| says_it(rule) || says_it(&rule["match"]))
+            }
+        })
+    }
+
+    fn carry_out(self, paths: &Paths) -> Result<()> {
+        let save = |file: &Path, text: String| {
+            ensure!(
+                file.starts_with(&paths.home) || fs::resolve(file)? == file,
+                "{} is a link; edit its target yourself",
+                file.display()
+            );
+            std::fs::create_dir_all(file.parent().unwrap_or(file))?;
+            fs::replace(file, text.as_bytes(), fs::SHARED).with_context(|| format!("cannot save {}", file.display()))
+        };
+        match self {
+            Self::Append(file, words) => {
+                save(&file, format!("{}\n\n{words}\n", read(&file)?.trim_end()).trim_start().into())
+            }
+            Self::Copy(from, to) => {
+                std::fs::create_dir_all(to.parent().unwrap_or(&to))?;
+                let copied = std::process::Command::new("cp").arg("-RHp").args([from, to]).output()?;
+                ensure!(copied.status.success(), "{}", String::from_utf8_lossy(&copied.stderr).trim());
+                Ok(())
+            }
+            Self::Server(scope, name, spec) => mcp::save(paths, scope, &name, Some(&spec)).map(drop),
+            Self::Hook(file, event, group) => {
+                let mut hooks = read_json(&file)?;
+                let groups = hooks["hooks"][&event].as_array().into_iter().flatten().cloned().chain([group]).collect();
+                hooks["hooks"][event] = groups;
+                save(&file, format!("{hooks:#}\n"))
+            }
+            Self::Rule(file, list, pattern) => {
+                let mut rules: toml_edit::DocumentMut = read(&file)?.parse()?;
+                let wrong = || format!("{}: {list} has a form that cannot be added to", file.display());
+                if matches!(list, "secret" | "read_only") {
+                    rules
+                        .entry(list)
+                        .or_insert(toml_edit::value(toml_edit::Array::new()))
+                        .as_array_mut()
+                        .with_context(wrong)?
+                        .push(pattern);
+                } else {
+                    let rule = toml_edit::Table::from_iter([("match", pattern)]);
+                    rules
+                        .entry(list)
+                        .or_insert(toml_edit::array())
+                        .as_array_of_tables_mut()
+                        .with_context(wrong)?
+                        .push(rule);
+                }
+                save(&file, rules.to_string())
+            }
+        }
+    }
+}
+
+/// A missing file reads as an empty one. Claude Code's own can be many megabytes.
+fn read(path: &Path) -> Result<String> {
+    let text = path.is_file().then(|| fs::decode(std::fs::File::open(path)?, 256 << 20)).transpose();
+    Ok(text.with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default())
+}
+
+fn read_json(path: &Path) -> Result<Value> {
+    let text = Some(read(path)?).filter(|text| !text.trim().is_empty()).unwrap_or("{}".into());
+    serde_json::from_str(&text).map(Value::Object).with_context(|| format!("cannot read {}", path.display()))
+}
