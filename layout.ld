@@ -5,6 +5,17 @@
  * stays in .text or .rodata, and a pattern that matches nothing does no harm. The first pattern that a function fits
  * decides its place. The sections end up in this order: entry, agent, common, occasional. */
 SECTIONS {
+  /* Run only for an extension or a command. It comes first so that its generic functions are caught too. */
+  .text.rare : {
+    *(.text.*rmcp* .text.*oauth2* .text.*jsonwebtoken* .text.*html5ever* .text.*markup5ever* .text.*htmd* .text.*tendril*)
+    *(.text.*saphyr* .text.*granit* .text.*serde_path_to_error* .text.*chrono* .text.*cookie* .text._ZN4time* .text.*tracing*)
+    *(.text.*kitty*mcp* .text.*kitty?net* .text.*kitty..net* .text.*kitty*worktree* .text.*kitty*forge* .text.*kitty*ship*)
+    *(.text.*kitty*commands* .text.*kitty*tui* .text.*kitty*tools*http* .text.*kitty*tools*fetch* .text.*kitty*5check*)
+    *libsqlite_vec*:*(.text .text.*)
+  }
+} INSERT AFTER .text;
+
+SECTIONS {
   /* Run by every process. Identical functions are merged under any one of their names, hence the generic ones. */
   .text.entry : {
     *(.text.*kitty*cli*4main* .text.*kitty*config*secrets* .text.*kitty*job* .text.*kitty*sandbox*)

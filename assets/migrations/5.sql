@@ -30,6 +30,9 @@ CREATE TABLE skill_trials (
     PRIMARY KEY (skill, task)
 ) STRICT, WITHOUT ROWID;
 
+-- The name of a project's folder of notes.
+ALTER TABLE workspaces ADD COLUMN memory TEXT;
+
 -- The rest is an index of the memory files and of the sessions' logs, and can be made again from those.
 CREATE TABLE memory_files (
     id     INTEGER PRIMARY KEY,

@@ -19,6 +19,7 @@ mod recovery;
 mod repeats;
 mod setup;
 pub mod size;
+mod spending;
 mod turn;
 
 use std::sync::Arc;
@@ -299,8 +300,15 @@ impl Agent {
     /// To the next in the chain that is set up.
     fn fall_back(&mut self, failure: Failure) -> Result<(), Halt> {
         let (tried, failed) = (self.fallen_back.map_or(0, |(tried, _)| tried), self.endpoint.model.clone());
+        // A child may have been routed to the very server that is down.
+        let base = if self.steps.scope.member.is_some() { &self.steps.scope.config } else { &self.config };
+        let usable = |config: Config| {
+            let endpoint = Endpoint::resolve(&config)?;
+            let objection = spending::objection(&config, &self.journal.store, &endpoint, None)?;
+            objection.map_or(Ok(endpoint), |objection| Err(anyhow::anyhow!(objection)))
+        };
         for (route, count) in self.config.list(Key::Fallback).zip(1..).skip(tried) {
-            match self.config.routed(route).and_then(|config| Endpoint::resolve(&config)) {
+            match base.routed(route).and_then(usable) {
                 Ok(endpoint) => {
                     self.journal.notice(format!("Falling back to {route}, because {failure}"))?;
                     self.journal.update(|status| _ = status.replaced.get_or_insert(failed));

@@ -33,6 +33,9 @@ impl Turn<'_> {
         }
         let memory = self.steps.scope.memory();
         let found = self.mailbox.interruptibly(Box::pin(memory.search(prompt, MOST_FOUND, false))).await?;
+        if let Ok((_, Some(remark))) = &found {
+            self.journal.notice(remark)?;
+        }
         let notes = match found
             .and_then(|(found, _)| Ok([found, memory.list(Some(Kind::Preference), MOST_PREFERENCES)?].concat()))
         {

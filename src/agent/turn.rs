@@ -14,12 +14,12 @@ use super::mailbox::Mailbox;
 use super::proof::{Proof, Told};
 use super::recovery::Unfinished;
 use super::repeats::{self, Repeats, Verdict};
-use super::{Journal, aside, direct, hooks, prose_call, setup};
+use super::{Journal, aside, direct, hooks, prose_call, setup, spending};
 use crate::config::{Config, Key};
 use crate::protocol::{CallStatus, Delta, Entry, Event, Part, Queued, Reply, Stop, ToolCall, Withheld};
 use crate::provider::{self, Client, Failure, FailureKind};
 use crate::step::{Caller, Done, Limits, Steps};
-use crate::store::{inbox, ledger};
+use crate::store::inbox;
 use crate::util::text;
 
 /// How many times in a row a model is asked to put right a reply that cannot be used.
@@ -228,10 +228,9 @@ impl<'a> Turn<'a> {
         let (config, store, mut own) = (self.config, &self.journal.store, self.context.client.clone());
         own.has_fallback = false;
         async move {
-            if config.route_for(role).is_some() {
-                aside::client_for(config, store, role).await
-            } else {
-                Ok(own.metered(store, role))
+            match config.route_for(role) {
+                Some(route) => aside::connect(&config.routed(route)?, store, role).await,
+                None => Ok(own.metered(store, role)),
             }
         }
     }
@@ -259,7 +258,7 @@ impl<'a> Turn<'a> {
     fn check_limits(&self, progress: &Progress) -> Result<(), Halt> {
         let endpoint = self.context.client.endpoint();
         let spent = self.journal.crew.cost_of_request();
-        let [for_session, for_day] = [Key::MaxSessionCost, Key::MaxDailyCost].map(|key| self.config.value::<f64>(key));
+        let so_far = self.journal.crew.status.borrow().usage.cost;
         let overspent =
             self.steps.scope.member.as_ref().map_or(Ok(None), |member| self.journal.crew.overspending(member))?;
         let reason = match (progress.max_steps, progress.max_cost) {
@@ -272,22 +271,9 @@ impl<'a> Turn<'a> {
             (_, Some(limit)) if spent >= limit => {
                 format!("stopped at ${spent:.4}, past the cost limit of ${limit} (--max-cost)")
             }
-            _ if let Some(cap) =
-                for_session.filter(|cap| self.journal.crew.status.borrow().usage.cost >= Some(*cap)) =>
-            {
-                format!("this session has cost ${cap} (max_session_cost); raise that, or start another")
+            _ if let Some(objection) = spending::objection(self.config, &self.journal.store, endpoint, so_far)? => {
+                objection
             }
-            _ if let Some(cap) = for_day
-                && self.journal.store.read(ledger::cost_today)? >= cap =>
-            {
-                format!("today's requests have cost ${cap} (max_daily_cost); raise that, or resume tomorrow")
-            }
-            _ if progress.max_cost.or(for_session).or(for_day).is_some() && !endpoint.has_price() => format!(
-                "a limit on cost cannot be kept, because the price of {0} is not known. In {1}, add:\n\
-                 [\"{0}\"]\nprice = {{ input = 3.0, output = 15.0 }}  # dollars for a million tokens",
-                endpoint.model.name,
-                self.steps.scope.paths.home.join("models.toml").display()
-            ),
             _ => return Ok(()),
         };
         Err(Halt::Failed(anyhow!(reason)))

@@ -111,7 +111,13 @@ async fn carry_out(command: Command, config: &Config, hub: &Hub, call: &mut Invo
             let name = known.as_ref().map_or(name, |server| server.name.clone());
             for scope in scope.map_or(vec![Scope::Local, Scope::Project, Scope::User], |scope| vec![scope]) {
                 if mcp::save(&call.paths, scope, &name, None)? {
-                    known.iter().for_each(|server| _ = log_out(&call.paths, server));
+                    let is_shared = |server: &Server| {
+                        hub.servers().unwrap_or_default().iter().any(|other| other.spec.url == server.spec.url)
+                    };
+                    known
+                        .iter()
+                        .filter(|server| !is_shared(server))
+                        .for_each(|server| _ = log_out(&call.paths, server));
                     let file = scope.file(&call.paths);
                     return call
                         .report(&json!({ "removed": name }), || format!("Removed {name} from {}.", file.display()));

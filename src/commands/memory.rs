@@ -140,7 +140,7 @@ fn status(memory: &Memory, call: &mut Invocation) -> Result<()> {
         (_, Some(setting)) => format!("{} ({})", setting.value, setting.source),
         (_, None) => "off; `kitty memory enable` turns it on".into(),
     };
-    let [own, shared] = [false, true].map(|is_global| memory.folder(is_global).display().to_string());
+    let (own, shared) = (memory.folder(false)?.display().to_string(), memory.folder(true)?.display().to_string());
     let enabled = config.is_on(Key::Memory) && config.is_switched_on(Key::PassiveMemory);
     call.report(&json!({ "enabled": enabled, "counts": census, "folder": own, "global_folder": shared }), || {
         let search = census.not_embedded.map_or("by words; embeddings_url adds meaning".into(), |count| {

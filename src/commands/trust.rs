@@ -20,7 +20,8 @@ pub fn run(args: &Args, call: &mut Invocation) -> Result<()> {
         trust::revoke(&call.paths)?;
         return call.report(&json!([]), || "This project's settings are no longer trusted.".into());
     }
-    let held = call.config()?.held;
+    let mut config = call.config()?;
+    let held = std::mem::take(&mut config.held);
     let as_json = |Held { claim, was }: &Held| json!({ "name": claim.name, "value": claim.shown, "was": was, "source": claim.file.display().to_string() });
     let as_row = |Held { claim, was }: &Held| {
         let change = |was: &String| {
@@ -31,7 +32,7 @@ pub fn run(args: &Args, call: &mut Invocation) -> Result<()> {
             .map(|cell| text::escaped(&cell))
     };
     call.report(&held.iter().map(as_json).collect::<Vec<_>>(), || match held.is_empty() {
-        true => "Nothing in this project's settings is waiting for trust.".into(),
+        true => format!("Nothing in this project's settings is waiting for trust.\n{}", config.warnings().join("\n")),
         false => format!(
             "These settings can run code, send your work and keys elsewhere, or widen access:\n{}",
             table(held.iter().map(as_row))

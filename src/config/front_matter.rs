@@ -7,23 +7,24 @@ use serde::de::DeserializeOwned;
 pub fn split<T: DeserializeOwned + Default>(text: &str) -> Result<(T, &str)> {
     let Some(rest) = text.trim_start().strip_prefix("---") else { return Ok((T::default(), text.trim())) };
     let (front, body) = rest.split_once("\n---").context("its front matter has no closing ---")?;
-    let yaml = String::from_iter(front.lines().map(|line| as_yaml(line) + "\n"));
+    let lines = Vec::from_iter(front.lines());
+    let yaml = String::from_iter(
+        lines.chunk_by(|_, next| next.starts_with([' ', '\t'])).map(|field| as_yaml(&field.join("\n")) + "\n"),
+    );
     Ok((serde_saphyr::from_str::<Option<T>>(&yaml)?.unwrap_or_default(), body.trim_start_matches('-').trim()))
 }
 
-/// Claude Code takes a one-line description or hint as it stands, with colons and brackets that YAML would refuse.
-fn as_yaml(line: &str) -> String {
+/// Claude Code takes a description or a hint as it stands, with colons, brackets and quotes that YAML would refuse.
+fn as_yaml(field: &str) -> String {
     let is_name = |(name, _): &(&str, &str)| name.starts_with(char::is_alphabetic) && !name.contains(' ');
-    let Some((name, value)) = line.split_once(':').filter(is_name) else { return line.into() };
-    let (name, value) = (name.to_lowercase(), value.trim());
-    let is_prose = match name.as_str() {
-        "description" => value.contains(": ") || value.contains(" #") || value.starts_with(['[', '{', '*', '`', '@']),
-        "argument-hint" => !value.is_empty(),
-        _ => false,
-    };
-    if is_prose && !value.starts_with(['"', '\'']) {
-        format!("{name}: {}", serde_json::json!(value))
-    } else {
-        format!("{name}: {value}")
+    let Some((name, value)) = field.split_once(':').filter(is_name) else { return field.into() };
+    let (name, words) = (name.to_lowercase(), Vec::from_iter(value.split_whitespace()).join(" "));
+    let is_yaml = words.starts_with(['|', '>'])
+        || words.starts_with(['"', '\'']) && serde_saphyr::from_str::<String>(&words).is_ok();
+    match name.as_str() {
+        "description" | "argument-hint" if !is_yaml && !words.is_empty() => {
+            format!("{name}: {}", serde_json::json!(words))
+        }
+        _ => format!("{name}: {value}"),
     }
 }

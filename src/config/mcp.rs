@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::layer::read;
+use super::secrets::{could_be_secret, credentials_in};
 use super::trust::{self, Claim, Trust};
 use super::{Paths, is_credential_name};
 use crate::util::{fs, text};
@@ -53,6 +54,9 @@ pub struct Spec {
     pub oauth: Option<OAuth>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
+    /// `None` is all.
+    #[serde(rename = "enabledTools", skip_serializing_if = "Option::is_none")]
+    pub enabled_tools: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -92,12 +96,37 @@ impl Spec {
         Vec::from_iter(words).join(" ")
     }
 
+    pub fn check_transport(&self) -> Result<()> {
+        ensure!(
+            self.kind.as_deref().is_none_or(|kind| !["sse", "ws"].contains(&kind.to_lowercase().as_str())),
+            "kitty speaks stdio and streamable HTTP only; most servers have the latter at /mcp, with the type http"
+        );
+        Ok(())
+    }
+
     /// Those that are written out in it.
     pub fn credentials(&self) -> impl Iterator<Item = String> {
         let named = self.env.iter().chain(&self.headers).filter(|(name, value)| is_secret(name, value));
         let own =
             self.oauth.iter().filter_map(|oauth| oauth.client_secret.as_ref()).filter(|secret| !secret.contains("${"));
-        named.map(|(_, value)| value).chain(own).filter_map(|value| value.split(' ').next_back()).map(String::from)
+        let in_words = self.args.iter().chain(&self.url).enumerate().flat_map(|(at, word)| {
+            let option = at
+                .checked_sub(1)
+                .map(|before| &*self.args[before])
+                .filter(|before| before.starts_with("--") && !before.contains('='));
+            let pairs = word
+                .split(['?', '&'])
+                .filter_map(|pair| pair.split_once('='))
+                .chain(option.map(|name| (name, &**word)));
+            let password = reqwest::Url::parse(word).ok().and_then(|url| url.password().map(String::from));
+            let named = pairs
+                .filter(|(name, value)| is_secret(name, value) && could_be_secret(value))
+                .map(|(_, value)| value.to_owned());
+            let shaped = credentials_in(word).map(|(_, place)| word[place].to_owned());
+            Vec::from_iter(named.chain(shaped).chain(password.filter(|password| !password.starts_with('$'))))
+        });
+        let values = named.map(|(_, value)| value).chain(own).filter_map(|value| value.split(' ').next_back());
+        values.map(String::from).chain(in_words)
     }
 
     /// With `${NAME}` and `${NAME:-default}` filled in from the environment.
@@ -174,6 +203,9 @@ pub(super) fn load(paths: &Paths, trust: &mut Trust, warnings: &mut Vec<String>)
         parse(&scope.file(paths)).inspect_err(|error| warnings.push(format!("{error:#}"))).unwrap_or_default()
     };
     let (own, project) = (read(Scope::User), read(Scope::Project));
+    if project.get("servers").is_some() && project.get("mcpServers").is_none() {
+        warnings.push(format!("{}: servers is ignored; call it mcpServers", Scope::Project.file(paths).display()));
+    }
     let mut servers: Vec<Server> = Vec::new();
     for (scope, file) in [(Scope::Local, &own), (Scope::Project, &project), (Scope::User, &own)] {
         let listed = scope.keys(paths).iter().fold(file, |value, key| &value[key]);

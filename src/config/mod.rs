@@ -265,7 +265,12 @@ fn with_profile(mut layers: Vec<Layer>) -> Vec<Layer> {
         let profile = profile(&layers, &chosen.value);
         // A file that picks one of its own profiles means it to override the file's general values.
         let in_toml = matches!(&chosen.source, Source::File(path) if path.ends_with("config.toml"));
-        layers.insert(if in_toml { rank } else { rank + 1 }, profile);
+        let rank = if in_toml { rank } else { rank + 1 };
+        let present = first(&layers[rank..], Key::BaseUrl);
+        if present.is_some() && routes::moves(&profile.settings, present) {
+            routes::withhold_server_settings(&mut layers[rank..], profile.get(&Name::Own(Key::Provider)).is_some());
+        }
+        layers.insert(rank, profile);
     }
     layers
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Config, Key, Name, Setting, Source, profile};
+use super::{Config, Key, Layer, Name, Setting, Source, profile};
 
 impl Config {
     /// What the person has set for agents of this role, or for one of kitty's own tasks.
@@ -21,15 +21,27 @@ impl Config {
             return self.choosing(present_provider, [(Key::Provider, provider.into()), (Key::Model, model.into())]);
         }
         let mut config = self.pinned_to(present_provider);
-        let moves = |Setting { name, value, .. }: &Setting| {
-            name.key() == Key::BaseUrl && self.get(Key::BaseUrl).is_none_or(|present| present.value != *value)
-        };
-        if settings.iter().any(moves) {
-            // The present server's key is not for another, even of the same kind.
-            let stays = |setting: &Setting| !matches!(setting.name, Name::Own(key) if key.follows_provider());
-            config.layers.iter_mut().for_each(|layer| layer.settings.retain(stays));
+        if moves(&settings, self.get(Key::BaseUrl)) {
+            let names_provider = settings.iter().any(|setting| setting.name.key() == Key::Provider);
+            withhold_server_settings(&mut config.layers, names_provider);
         }
         let pinned = Setting { name: Name::Own(Key::Provider), value: present_provider.into(), source: Source::Flag };
         Ok(config.overridden([pinned].into_iter().chain(settings).collect()))
     }
+}
+
+/// Whether a profile has another address than the present one.
+pub(super) fn moves(profile: &[Setting], present: Option<&Setting>) -> bool {
+    let address = profile.iter().rfind(|setting| setting.name.key() == Key::BaseUrl);
+    address.is_some_and(|address| present.is_none_or(|present| present.value != address.value))
+}
+
+/// One server's key is not for another, even of the same kind. A vendor's own is, for a profile that names the vendor.
+pub(super) fn withhold_server_settings(layers: &mut [Layer], names_provider: bool) {
+    let stays = |setting: &Setting| match setting.name {
+        Name::Own(key) => !key.follows_provider(),
+        Name::Vendor(..) => names_provider,
+        Name::InProfile(..) => true,
+    };
+    layers.iter_mut().for_each(|layer| layer.settings.retain(stays));
 }

@@ -56,7 +56,7 @@ impl Secrets {
         Self { variables, keys, values }.hiding(Vec::new())
     }
 
-    pub(super) fn hiding(mut self, more: Vec<String>) -> Self {
+    pub fn hiding(mut self, more: Vec<String>) -> Self {
         self.values.extend(more.into_iter().filter(|value| could_be_secret(value)));
         self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         self
@@ -109,7 +109,12 @@ pub fn is_credential_name(name: &str) -> bool {
 
 /// What kind of credential `text` holds, if any.
 pub fn find_credential(text: &str) -> Option<&'static str> {
-    SHAPES.iter().find(|shape| shape.find(text).next().is_some()).map(|shape| shape.name.as_str())
+    credentials_in(text).next().map(|(kind, _)| kind)
+}
+
+/// The kind and place of each, kind by kind.
+pub fn credentials_in(text: &str) -> impl Iterator<Item = (&'static str, Range<usize>)> {
+    SHAPES.iter().flat_map(move |shape| shape.find(text).map(|place| (shape.name.as_str(), place)))
 }
 
 /// Tells a secret from a name made of words, in which letters and digits seldom alternate and no word is long.
@@ -122,7 +127,7 @@ fn looks_random(value: &str) -> bool {
 }
 
 /// As opposed to a flag, a path or a placeholder.
-fn could_be_secret(value: &str) -> bool {
+pub(super) fn could_be_secret(value: &str) -> bool {
     value.len() >= SHORTEST_SECRET
         && !value.starts_with(['/', '~', '$'])
         && value.contains(|c: char| c.is_ascii_digit())

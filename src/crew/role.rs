@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
 
 use crate::config::{Asset, Key, Paths, asset, front_matter};
 use crate::protocol::Mode;
@@ -28,9 +29,12 @@ const TOOLS: [(&str, &[&str]); 9] = [
     ("task", &["todowrite"]),
     ("agent", &[]),
     ("job", &["bashoutput", "killshell"]),
-    ("use", &["webfetch", "websearch", "skill", SOME_MCP]),
+    ("use", &[]),
     ("ask", &["askuserquestion"]),
 ];
+
+/// What Claude Code calls the tools that are behind `use`.
+const RARE: [(&str, &str); 3] = [("webfetch", "fetch"), ("websearch", "web_search"), ("skill", "skill")];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +45,9 @@ pub struct Role {
     pub model: Option<String>,
     /// `None` is all.
     pub tools: Option<Vec<String>>,
+    /// What it may reach through `use`: something that fits each of the first lists, and not the second.
+    only_uses: Vec<Vec<String>>,
+    never_uses: Vec<String>,
     /// The most that it may have. It never has more than the lead.
     pub mode: Option<Mode>,
     /// Its commands can change nothing, even if its other tools can.
@@ -84,15 +91,13 @@ impl Roles {
         let shared = [Some(paths.home.join("roles")), std::env::home_dir().map(|home| home.join(".claude/agents"))];
         let mut roles = Self { all: Vec::new(), mistakes: Vec::new() };
         for folder in own.into_iter().chain(shared).flatten() {
-            let mut files = Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|file| file.path()));
-            files.sort();
             // A link could lead a stranger's project to any file of the person's.
             let is_role = |file: &&std::path::PathBuf| {
                 let stays = !folder.starts_with(&paths.origin)
                     || file.canonicalize().is_ok_and(|file| file.starts_with(&paths.origin));
                 stays && file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"))
             };
-            for file in files.iter().filter(is_role) {
+            for file in fs::sorted_entries(&folder).iter().filter(is_role) {
                 roles.add(file, fs::read_text(file).map(Option::unwrap_or_default));
             }
         }
@@ -141,8 +146,26 @@ impl Role {
         self.mode != Some(Mode::ReadOnly)
     }
 
+    /// `name` is a tool behind `use`, or an MCP server's as `mcp__SERVER__TOOL`, or a server's own as `mcp__SERVER`.
+    pub fn may_use(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        let covers = |pattern: &String| {
+            [pattern.clone(), format!("{pattern}__*")].iter().any(|pattern| WildMatch::new(pattern).matches(&name))
+        };
+        let has_part = |pattern: &String| pattern.starts_with(&format!("{name}__"));
+        !self.never_uses.iter().any(covers)
+            && self.only_uses.iter().all(|list| list.iter().any(|pattern| covers(pattern) || has_part(pattern)))
+    }
+
+    /// Whether the MCP tools that it reaches are just those that its file names.
+    pub fn names_its_tools(&self) -> bool {
+        !self.only_uses.is_empty()
+    }
+
     /// With no more than `parent` has.
     pub fn within(mut self, parent: &Self) -> Self {
+        self.only_uses.extend(parent.only_uses.clone());
+        self.never_uses.extend(parent.never_uses.clone());
         if let Some(allowed) = &parent.tools {
             self.tools.get_or_insert_with(|| allowed.clone()).retain(|tool| allowed.contains(tool));
         }
@@ -159,13 +182,21 @@ impl Role {
             (front.tools.map(Names::into_words), front.disallowed_tools.map(Names::into_words).unwrap_or_default());
         let disallowed = Vec::from_iter(disallowed.into_iter().map(|name| name.trim_end_matches('(').to_owned()));
         let is_listed = |listed: &[String], tool: &str| listed.iter().any(|name| name == tool);
+        let behind_use = |listed: &[String]| {
+            let own = |name: &String| RARE.iter().find(|(known, _)| known == name).map(|(_, own)| (*own).to_owned());
+            Vec::from_iter(
+                listed.iter().filter_map(|name| own(name).or(name.starts_with(SOME_MCP).then(|| name.clone()))),
+            )
+        };
+        let only_uses = allowed
+            .as_deref()
+            .filter(|allowed| !is_listed(allowed, "use"))
+            .map(behind_use)
+            .filter(|names| !names.is_empty());
         let has = |(tool, others): &&(&str, &[&str])| {
-            // All that is behind `use` goes if any of it is ruled out.
-            let parts = if *tool == "use" { *others } else { &[] };
-            parts.iter().chain([tool]).all(|name| !is_listed(&disallowed, name))
-                && allowed
-                    .as_ref()
-                    .is_none_or(|allowed| others.iter().chain([tool]).any(|name| is_listed(allowed, name)))
+            let is_among = |allowed: &Vec<String>| others.iter().chain([tool]).any(|name| is_listed(allowed, name));
+            !is_listed(&disallowed, tool)
+                && (allowed.as_ref().is_none_or(is_among) || *tool == "use" && only_uses.is_some())
         };
         let tools = (allowed.is_some() || !disallowed.is_empty())
             .then(|| Vec::from_iter(TOOLS.iter().filter(has).map(|(tool, _)| (*tool).to_owned())));
@@ -176,6 +207,7 @@ impl Role {
                     is_listed(allowed, tool) || *tool == "edit" && is_listed(allowed, "multiedit")
                 })
         });
+        let writes = writes || only_uses.iter().flatten().any(|name| name.starts_with(SOME_MCP));
         let only_reads = !writes || front.permission_mode.is_some_and(|mode| mode.eq_ignore_ascii_case("plan"));
         let mode = front
             .mode
@@ -191,6 +223,8 @@ impl Role {
                 .filter(|model| !model.is_empty() && !model.eq_ignore_ascii_case("inherit")),
             only_searches: allowed.is_some_and(|allowed| !is_listed(&allowed, "bash")),
             tools,
+            only_uses: Vec::from_iter(only_uses),
+            never_uses: behind_use(&disallowed),
             mode: only_reads.then_some(Mode::ReadOnly).or(mode.as_deref().map(Mode::named)),
             prompt: prompt.into(),
         })
@@ -208,8 +242,11 @@ impl Names {
             return TOOLS.iter().map(|(tool, _)| (*tool).into()).collect();
         }
         let name = |word: &str| {
-            let kind = [PART_OF_BASH, SOME_MCP].into_iter().find(|kind| word.starts_with(kind));
-            kind.or(word.split('(').next()).unwrap_or_default().to_owned()
+            word.starts_with(PART_OF_BASH)
+                .then_some(PART_OF_BASH)
+                .or(word.split('(').next())
+                .unwrap_or_default()
+                .to_owned()
         };
         words.split([',', ' ']).map(name).collect()
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::Url;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, ClientCredentialsConfig,
@@ -18,7 +18,7 @@ use tokio::runtime::Handle;
 
 use crate::config::Paths;
 use crate::config::mcp::{OAuth, Server, Spec};
-use crate::util::fs;
+use crate::util::{fs, text};
 
 const LONGEST_SIGN_IN: Duration = Duration::from_mins(5);
 /// Browsers open connections that they never use.
@@ -187,7 +187,11 @@ pub async fn log_in(paths: &Paths, server: &Server, visit: impl FnOnce(&str) -> 
     let path = tokio::time::timeout(LONGEST_SIGN_IN, callback(&listener))
         .await
         .context("nobody signed in within five minutes")??;
-    session.handle_callback_url(&format!("{home}{path}")).await?;
+    let answer = Url::parse(&format!("{home}{path}"))?;
+    let refusal =
+        Vec::from_iter(answer.query_pairs().filter(|(name, _)| name.starts_with("error")).map(|(_, words)| words));
+    ensure!(refusal.is_empty(), "the sign-in was refused: {}", text::headline(&refusal.join(", "), 300));
+    session.handle_callback_url(answer.as_str()).await?;
     Ok(wallet.change(|contents| contents.client_secret = registered_secret)?)
 }
 

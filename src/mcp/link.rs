@@ -1,11 +1,12 @@
 //! One live connection to a server.
 
 use std::fmt::Write;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
 use reqwest::Url;
 use rmcp::model::{
@@ -109,10 +110,10 @@ impl ClientHandler for Handler {
 }
 
 impl Link {
-    pub(super) async fn open(hub: &Hub, server: &Server) -> Result<Self> {
+    pub(super) async fn open(hub: &Hub, workspace: &Path, server: &Server) -> Result<Self> {
         let (spec, (forms, asked)) = (server.spec.expanded()?, mpsc::channel(1));
         let handler = Handler { forms, tools: Arc::default() };
-        let attempt = |lifecycle| Box::pin(connect(hub, &server.name, &spec, handler.clone(), lifecycle));
+        let attempt = |lifecycle| Box::pin(connect(hub, workspace, &server.name, &spec, handler.clone(), lifecycle));
         // Many servers that know only the older greeting hang on the newer one, so that comes second.
         let (service, process) = match attempt(ClientLifecycleMode::Initialize).await {
             Err(error) if matches!(error.downcast_ref(), Some(ClientInitializeError::JsonRpcError(_))) => {
@@ -152,11 +153,14 @@ impl Link {
         }
         let has_any = self.service.peer_info().is_some_and(|info| info.capabilities.tools.is_some());
         let listed = self.answer(self.patience, self.service.list_all_tools()).await;
-        let tools = if has_any {
+        let mut tools = if has_any {
             listed?
         } else {
             listed.or_else(|error| if error.is::<auth::NeedsLogin>() { Err(error) } else { Ok(Vec::new()) })?
         };
+        tools.retain(|tool| {
+            self.spec.enabled_tools.as_ref().is_none_or(|names| names.iter().any(|name| *name == tool.name))
+        });
         Ok(known().insert(tools.into()).clone())
     }
 
@@ -238,9 +242,8 @@ impl Link {
             never = forms => never,
         };
         let mut pieces = Vec::from_iter(result.content.into_iter().map(Piece::of));
-        if pieces.is_empty() {
-            pieces.extend(result.structured_content.map(|data| Piece::Text(data.to_string())));
-        }
+        let data = result.structured_content.filter(|data| !pieces.iter().any(|piece| piece.says(data)));
+        pieces.extend(data.map(|data| Piece::Text(data.to_string())));
         Ok(Answer { pieces, is_error: result.is_error.unwrap_or_default() })
     }
 
@@ -280,17 +283,15 @@ impl Link {
 
 async fn connect(
     hub: &Hub,
+    workspace: &Path,
     name: &str,
     spec: &Spec,
     handler: Handler,
     lifecycle: ClientLifecycleMode,
 ) -> Result<(Service, Option<Process>)> {
-    ensure!(
-        spec.kind.as_deref().is_none_or(|kind| !["sse", "ws"].contains(&kind.to_lowercase().as_str())),
-        "kitty speaks stdio and streamable HTTP only; most servers have the latter at /mcp, with the type http"
-    );
+    spec.check_transport()?;
     if let Some(program) = &spec.command {
-        let (mut process, from_server, to_server) = process::start(hub, name, program, spec)?;
+        let (mut process, from_server, to_server) = process::start(hub, workspace, name, program, spec)?;
         let transport = AsyncRwTransport::new_client(from_server, to_server).with_max_line_length(LARGEST_MESSAGE);
         let service = unless_ended(Some(&process), handler.serve_with_lifecycle(transport, lifecycle)).await??;
         process.names = None;
@@ -346,6 +347,14 @@ impl Piece {
             }
             _ => Self::Text("[sound, or something else that cannot be shown]".into()),
         }
+    }
+
+    /// Most servers repeat their structured result as text, whole or without a wrapper of one field.
+    fn says(&self, data: &Value) -> bool {
+        let Self::Text(text) = self else { return false };
+        let inner = data.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
+        let parsed = serde_json::from_str::<Value>(text).ok();
+        inner.into_iter().chain([data]).any(|value| value == text || parsed.as_ref() == Some(value))
     }
 
     fn of_resource(contents: ResourceContents) -> Self {

@@ -5,7 +5,7 @@ mod link;
 mod process;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -31,7 +31,8 @@ pub struct Hub {
     patience: Duration,
     /// Stops the servers and their descendants, even if kitty is killed.
     keeper: OnceLock<Jobs>,
-    links: Mutex<HashMap<String, Slot>>,
+    /// By name and, for a program, the workspace that it runs in.
+    links: Mutex<HashMap<(String, Option<PathBuf>), Slot>>,
 }
 
 impl Hub {
@@ -68,15 +69,26 @@ impl Hub {
 
     /// Connects, unless it is connected already with these same settings.
     pub async fn link(&self, server: &Server) -> Result<Arc<Link>> {
-        let slot =
-            self.links.lock().unwrap_or_else(PoisonError::into_inner).entry(server.name.clone()).or_default().clone();
+        self.link_in(&self.paths.workspace, server).await
+    }
+
+    /// An agent in a worktree has its own copy of a program, so that what it writes lands there.
+    pub async fn link_in(&self, workspace: &Path, server: &Server) -> Result<Arc<Link>> {
+        let slot = {
+            let mut links = self.links.lock().unwrap_or_else(PoisonError::into_inner);
+            links.retain(|(_, workspace), _| workspace.as_deref().is_none_or(Path::exists));
+            links
+                .entry((server.name.clone(), server.spec.command.as_ref().map(|_| workspace.into())))
+                .or_default()
+                .clone()
+        };
         let mut slot = slot.lock().await;
         if let Some(link) = slot.as_ref().filter(|link| link.is_open() && link.server.spec == server.spec) {
             return Ok(link.clone());
         } else if let Some(old) = slot.take() {
             old.close().await;
         }
-        match tokio::time::timeout(self.patience, Box::pin(Link::open(self, server))).await {
+        match tokio::time::timeout(self.patience, Box::pin(Link::open(self, workspace, server))).await {
             Ok(link) => Ok(slot
                 .insert(link.with_context(|| format!("cannot use the MCP server {}", server.name))?.into())
                 .clone()),

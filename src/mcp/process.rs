@@ -29,7 +29,13 @@ pub struct Process {
     _stop: DropGuard,
 }
 
-pub fn start(hub: &Hub, name: &str, program: &str, spec: &mcp::Spec) -> Result<(Process, Receiver, Sender)> {
+pub fn start(
+    hub: &Hub,
+    workspace: &Path,
+    name: &str,
+    program: &str,
+    spec: &mcp::Spec,
+) -> Result<(Process, Receiver, Sender)> {
     let private = hub.paths.home.join("sockets");
     fs::create_private_dir(&private)?;
     let names = tempfile::tempdir_in(private)?;
@@ -46,7 +52,7 @@ pub fn start(hub: &Hub, name: &str, program: &str, spec: &mcp::Spec) -> Result<(
         [input, output].map(|path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned());
     let run = Spec {
         command: format!("exec -- {line} <{input} >{output}"),
-        cwd: config::expand(spec.cwd.as_deref().unwrap_or(".").as_ref(), &hub.paths.origin),
+        cwd: config::expand(spec.cwd.as_deref().unwrap_or(".").as_ref(), workspace),
         inline_bytes: LAST_WORDS,
         log: hub.paths.home.join("mcp").join(format!("{name}.log")),
         variables: spec.env.clone().into_iter().collect(),

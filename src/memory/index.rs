@@ -25,13 +25,45 @@ const DEEPEST: u8 = 3;
 const LONGEST_TEXT: usize = 16_000;
 pub const IN_VIEW: &str = "(project IS NULL OR project = ?1)";
 
-struct Source<'a> {
-    project: Option<WorkspaceId>,
-    secrets: &'a Secrets,
+pub struct Source<'a> {
+    pub project: Option<WorkspaceId>,
+    pub secrets: &'a Secrets,
+    pub follows_links: bool,
 }
 
-pub fn take_in(db: &Connection, root: &Path, project: Option<WorkspaceId>, secrets: &Secrets) -> Result<()> {
-    take_in_folder(db, root, DEEPEST, &Source { project, secrets })
+/// It comes from where the project first was, so it is the same again if the database is lost.
+pub fn folder_name(db: &Connection, project: WorkspaceId) -> Result<String> {
+    let (path, known): (Vec<u8>, Option<String>) =
+        db.query_row("SELECT path, memory FROM workspaces WHERE id = ?", [project.0], |row| row.try_into())?;
+    known.map_or_else(
+        || {
+            let last = String::from_utf8_lossy(path.rsplit(|byte| *byte == b'/').next().unwrap_or_default());
+            let name = format!("{:.40}-{:08x}", last, xxh3_64(&path) >> 32);
+            let sql = "UPDATE workspaces SET memory = ?1 || iif(?1 IN (SELECT memory FROM workspaces), '-' || id, '')
+                       WHERE id = ?2 RETURNING memory";
+            Ok(db.query_row(sql, params![name, project.0], |row| row.get(0))?)
+        },
+        Ok,
+    )
+}
+
+pub fn take_in(db: &Connection, root: &Path, source: &Source) -> Result<()> {
+    take_in_folder(db, root, DEEPEST, source)
+}
+
+/// For a file that was up to date before it got this note, so that it need not be read again.
+pub fn take_in_appended(
+    db: &Connection,
+    path: &Path,
+    project: Option<WorkspaceId>,
+    kind: Kind,
+    note: &str,
+) -> Result<()> {
+    let (folder, name) =
+        (path.parent().unwrap_or(path).to_string_lossy(), path.file_name().unwrap_or_default().to_string_lossy());
+    let sql = "UPDATE memory_files SET stamp = ? WHERE folder = ? AND name = ? RETURNING id";
+    let file = db.query_row(sql, params![stamp_of(&path.metadata()?), folder, name], |row| row.get(0)).optional()?;
+    file.map_or(Ok(()), |file| insert(db, &files::id_of(note), project, kind, note, [Some(file), None]))
 }
 
 /// The next look is at every file.
@@ -59,7 +91,8 @@ fn take_in_folder(db: &Connection, folder: &Path, depth: u8, source: &Source) ->
         (known.remove(name) != Some(stamp)).then(put).transpose()
     };
     for entry in folder.read_dir().into_iter().flatten().flatten() {
-        let (Ok(name), Ok(found)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
+        let found = if source.follows_links { entry.path().metadata() } else { entry.metadata() };
+        let (Ok(name), Ok(found)) = (entry.file_name().into_string(), found) else { continue };
         if found.is_dir() && depth > 0 && !name.starts_with('.') {
             // No file's name can start with a slash.
             note_stamp(&format!("/{name}"), 0)?;
@@ -79,7 +112,7 @@ fn take_in_folder(db: &Connection, folder: &Path, depth: u8, source: &Source) ->
     Ok(())
 }
 
-fn take_in_file(db: &Connection, file: i64, path: &Path, Source { project, secrets }: &Source) -> Result<()> {
+fn take_in_file(db: &Connection, file: i64, path: &Path, Source { project, secrets, .. }: &Source) -> Result<()> {
     let [own, folder, above] = [0, 1, 2].map(|up| Kind::named(&path.iter().nth_back(up)?.to_string_lossy()));
     let kind = folder.or(above.filter(|above| *above == Kind::Lesson)).or(own.filter(|own| *own != Kind::Session));
     let notes = files::notes(
@@ -148,7 +181,7 @@ fn insert(
         session
     ])?;
     db.prepare_cached("INSERT INTO memory_words (rowid, words) VALUES (?, ?)")?
-        .execute(params![number, search::spaced(&text, true)])?;
+        .execute(params![number, search::spaced(&text, true) + " " + &search::humps(&text)])?;
     Ok(())
 }
 

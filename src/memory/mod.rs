@@ -94,12 +94,10 @@ impl Memory {
         }
     }
 
-    pub fn folder(&self, is_global: bool) -> PathBuf {
-        self.paths.home.join("memory").join(if is_global {
-            "global".into()
-        } else {
-            format!("project-{}", self.project.0)
-        })
+    pub fn folder(&self, is_global: bool) -> Result<PathBuf> {
+        let name =
+            if is_global { "global".into() } else { self.store.write(|db| index::folder_name(db, self.project))? };
+        Ok(self.paths.home.join("memory").join(name))
     }
 
     /// Returns its id. Adding the same words again changes nothing.
@@ -111,14 +109,19 @@ impl Memory {
             "that is over {} kB; put it in a file, and remember where",
             LONGEST_NOTE / 1000
         );
-        let (id, folder) = (files::id_of(&words), self.folder(is_global));
+        let (id, folder) = (files::id_of(&words), self.folder(is_global)?);
         fs::create_private_dir(&folder)?;
         let _turn = fs::lock_folder(&folder)?;
         self.catch_up()?;
-        if !self.store.read(|db| index::with_id(db, self.project, &id))?.iter().any(|note| note.is_global >= is_global)
-        {
+        let known = self.store.read(|db| index::with_id(db, self.project, &id))?;
+        if !known.iter().any(|note| note.is_global >= is_global && note.kind == kind) {
             let file = folder.join(format!("{}s.md", kind.name()));
-            files::append(&file, &words).with_context(|| format!("cannot save {}", file.display()))?;
+            let (file, is_alone) =
+                files::append(&file, &words).with_context(|| format!("cannot save {}", file.display()))?;
+            if is_alone {
+                let project = (!is_global).then_some(self.project);
+                self.store.write(|db| index::take_in_appended(db, &file, project, kind, &words))?;
+            }
         }
         Ok(id)
     }
@@ -167,7 +170,7 @@ impl Memory {
         match note.file.as_ref().filter(|file| files::is_whole(&note.text) && file.starts_with(self.lessons())) {
             Some(file) => {
                 let name = format!("{}-{:.6}.md", file.file_stem().unwrap_or_default().display(), note.id);
-                write_private(&self.folder(true).join("lessons").join(name), &self.secrets.redact(&note.text))
+                write_private(&self.folder(true)?.join("lessons").join(name), &self.secrets.redact(&note.text))
             }
             None => self.add(&note.text, note.kind, true).map(drop),
         }
@@ -207,7 +210,7 @@ impl Memory {
     }
 
     pub fn leave_account(&self, session: &SessionId, account: &str) -> Result<()> {
-        write_private(&self.folder(false).join(format!("sessions/{session}.md")), &self.secrets.redact(account))
+        write_private(&self.folder(false)?.join(format!("sessions/{session}.md")), &self.secrets.redact(account))
     }
 
     /// In whichever project it is.
@@ -224,16 +227,10 @@ impl Memory {
     fn catch_up(&self) -> Result<()> {
         // A link in a stranger's project could lead to any folder of the person's.
         let lessons = Some(self.lessons()).filter(|folder| folder.canonicalize().map_or(true, |real| real == *folder));
-        let roots = [
-            (Some(self.folder(true)), None),
-            (Some(self.folder(false)), Some(self.project)),
-            (lessons, Some(self.project)),
-        ];
-        self.store.write(|db| {
-            roots.iter().try_for_each(|(root, project)| {
-                root.iter().try_for_each(|root| index::take_in(db, root, *project, &self.secrets))
-            })
-        })
+        let own = |project| index::Source { project, secrets: &self.secrets, follows_links: true };
+        let mut roots = vec![(self.folder(true)?, own(None)), (self.folder(false)?, own(Some(self.project)))];
+        roots.extend(lessons.map(|folder| (folder, index::Source { follows_links: false, ..own(Some(self.project)) })));
+        self.store.write(|db| roots.iter().try_for_each(|(root, source)| index::take_in(db, root, source)))
     }
 }
 

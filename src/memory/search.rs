@@ -14,7 +14,7 @@ const MOST_TERMS: usize = 32;
 /// it only narrows.
 const MOST_RANKED: u32 = 1500;
 const EMPTY_WORDS: &str = "a an and are as at be but by can could do does for from had has have how i if in into is it its me my \
-    no not of on or our please should so than that the their them then there these they this to us was we were what when where \
+    no not of on or our please should so than that the their them then there these they this to us use was we were what when where \
     which who why will with would you your";
 
 /// Scripts that put no spaces between words.
@@ -38,6 +38,16 @@ pub fn spaced(text: &str, with_singles: bool) -> String {
         is_in_run = is_unspaced(c);
     }
     spaced
+}
+
+/// The words inside each name such as `getUserById`, which FTS5 takes for one.
+pub fn humps(text: &str) -> String {
+    let has_hump = |word: &&str| {
+        word.as_bytes().windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
+    };
+    let letters =
+        text.split(|c: char| !c.is_ascii_alphanumeric()).filter(has_hump).flat_map(|word| word.chars().chain([' ']));
+    letters.flat_map(|c| c.is_ascii_uppercase().then_some(' ').into_iter().chain([c])).collect()
 }
 
 /// Those with every term first, then those with the rarer ones.

@@ -1,6 +1,7 @@
 //! HTTP requests on a model's behalf. Each hop is looked up, then judged, then made to exactly the addresses that were judged.
 
 pub mod openapi;
+mod page;
 pub mod search;
 
 use std::collections::HashMap;
@@ -11,7 +12,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::StreamExt;
-use htmd::options::{NestingDepthLimit, Options};
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::cookie::Jar;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION};
@@ -23,7 +23,6 @@ use crate::provider::http;
 use crate::util::text;
 
 const MOST_REDIRECTS: usize = 10;
-const DEEPEST_ELEMENT: usize = 150;
 const LONGEST_LOOK_UP: Duration = Duration::from_secs(15);
 
 /// A session's way to the web.
@@ -195,7 +194,13 @@ impl Web {
         };
         let is_wanted = !(request.follows_redirects && response.redirection().is_some());
         let mut chunks = answer.bytes_stream().take(if is_wanted { usize::MAX } else { 0 });
-        while let Some(chunk) = chunks.next().await.transpose().map_err(failed)? {
+        let never_ends = response.header("content-type").is_some_and(|kind| kind.contains("event-stream"));
+        while let Some(chunk) = chunks.next().await {
+            if never_ends && chunk.as_ref().is_err_and(reqwest::Error::is_timeout) {
+                response.is_cut = true;
+                break;
+            }
+            let chunk = chunk.map_err(failed)?;
             let room = request.most_bytes - response.body.len();
             response.body.extend_from_slice(&chunk[..chunk.len().min(room)]);
             if chunk.len() > room {
@@ -232,34 +237,6 @@ impl Response {
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
-    }
-
-    /// `None` if it is not text.
-    pub fn text(&self) -> Option<String> {
-        let label = self
-            .header("content-type")
-            .and_then(|kind| kind.split_once("charset="))
-            .map(|(_, label)| label.trim_matches(['"', ' ', ';']));
-        let text = label
-            .and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()))
-            .unwrap_or(encoding_rs::UTF_8)
-            .decode(&self.body)
-            .0;
-        (!text.contains('\0')).then(|| text.into_owned())
-    }
-
-    /// A page as Markdown, and any other text as it is.
-    pub fn markdown(&self) -> Result<Option<String>> {
-        let Some(text) = self.text() else { return Ok(None) };
-        if !self.header("content-type").is_some_and(|kind| kind.to_lowercase().contains("html")) {
-            return Ok(Some(text));
-        }
-        let unread = vec![
-            "script", "style", "noscript", "template", "svg", "iframe", "nav", "footer", "head", "button", "select",
-        ];
-        // The converter recurses, so a deeper page would overflow the stack.
-        let options = Options { nesting_depth_limit: NestingDepthLimit::Omit(DEEPEST_ELEMENT), ..Options::default() };
-        Ok(Some(htmd::HtmlToMarkdown::builder().options(options).skip_tags(unread).build().convert(&text)?))
     }
 
     fn redirection(&self) -> Option<&str> {

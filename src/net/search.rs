@@ -1,6 +1,6 @@
 //! Searching the web, through the endpoint that the person has set.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use reqwest::Method;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName};
 use serde_json::{Value, json};
@@ -18,10 +18,7 @@ pub async fn search(web: &Web, config: &Config, query: &str, most: usize) -> Res
     let address: String = config.value(Key::SearchUrl).context("there is no search_url; the user can set one")?;
     let mut request = Request { follows_redirects: false, ..Request::get(&address, 8 << 20)? };
     if address.contains(SLOT) {
-        let pairs = Vec::from_iter(
-            request.url.query_pairs().map(|(name, value)| (name.into_owned(), value.replace(SLOT, query))),
-        );
-        request.url.query_pairs_mut().clear().extend_pairs(pairs);
+        request.url = address.replace(SLOT, &text::percent_encoded(query)).parse()?;
     } else {
         (request.method, request.body) = (Method::POST, Some(json!({ "query": query, "q": query }).to_string()));
         request.headers.insert(CONTENT_TYPE, "application/json".parse()?);
@@ -38,6 +35,9 @@ pub async fn search(web: &Web, config: &Config, query: &str, most: usize) -> Res
     ensure!(response.status.is_success(), "search_url answered {}: {}", response.status, text::headline(&body, 200));
     let answer: Value =
         serde_json::from_str(&body).context("search_url did not answer with JSON; for SearXNG, add format=json")?;
+    if let Some(error) = answer.get("error").filter(|error| !error.is_null()) {
+        bail!("search_url answered with an error: {}", text::headline(&error.to_string(), 200));
+    }
     let results = LISTS.iter().find_map(|place| answer.pointer(place)?.as_array()).into_iter().flatten();
     let lines = Vec::from_iter(results.take(most).zip(1..).map(|(result, number)| {
         let field = |names: &[&str], chars| {

@@ -36,7 +36,7 @@ impl Runtime {
 
     /// With the model that the session has.
     pub async fn ask_aside(&self, session: &Stored, question: &str) -> Result<String> {
-        aside::ask(&choices::reapply(self.config.clone(), &session.choices)?, &self.store, &session.id, question).await
+        aside::ask(&choices::reapply(self.config.clone(), &session.choices)?, &self.store, session, question).await
     }
 
     /// The one that stands for the older part of its conversation, if it has been compacted.

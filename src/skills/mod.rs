@@ -19,7 +19,7 @@ const IN_PROJECT: [&str; 5] = [".kitty/skills", "skills", ".skills", ".claude/sk
 const IN_HOME: [&str; 2] = [".claude/skills", ".agents/skills"];
 /// The index in the system prompt. Skills past it are found by listing.
 const INDEX_BYTES: usize = 6000;
-const LONGEST_DESCRIPTION: usize = 400;
+const LONGEST_DESCRIPTION: usize = 1024;
 const MOST_FILES: usize = 100;
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,7 +64,8 @@ impl Skills {
         let shared = std::env::home_dir().into_iter().flat_map(|home| IN_HOME.map(|folder| home.join(folder)));
         let shelves = own.into_iter().chain([paths.home.join("skills")]).chain(shared);
         let mut skills = Self::default();
-        for folder in [paths.workspace.clone()].into_iter().chain(shelves.flat_map(|shelf| sorted(&shelf))) {
+        for folder in [paths.workspace.clone()].into_iter().chain(shelves.flat_map(|shelf| fs::sorted_entries(&shelf)))
+        {
             let file = folder.join(FILE);
             match read_own(&file, paths)
                 .and_then(|text| text.map(|text| Skill::parse(folder, &text, paths)).transpose())
@@ -231,12 +232,6 @@ fn read_own(file: &Path, paths: &Paths) -> Result<Option<String>> {
         "it is a link to outside the project"
     );
     Ok(fs::read_text(&target)?)
-}
-
-fn sorted(folder: &Path) -> Vec<PathBuf> {
-    let mut entries = Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-    entries.sort();
-    entries
 }
 
 /// As it is typed after a slash.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use regex::{Captures, Regex};
 use serde::Deserialize;
 
-use super::{Skill, Skills, first_line, read_own, slug, sorted};
+use super::{Skill, Skills, first_line, read_own, slug};
 use crate::config::{Paths, asset, front_matter};
 use crate::util::{fs, text};
 
@@ -89,7 +89,7 @@ fn files_in(folder: &std::path::Path, prefix: &str, depth: u8) -> Vec<(String, P
             false => Vec::new(),
         }
     };
-    sorted(folder).into_iter().flat_map(named).collect()
+    fs::sorted_entries(folder).into_iter().flat_map(named).collect()
 }
 
 impl Prompt {
@@ -120,30 +120,37 @@ impl Prompt {
             Source::Broken(mistake) => anyhow::bail!("{mistake}"),
         };
         let words = words(arguments);
-        let slots = Regex::new(r"\$ARGUMENTS\[([0-9]+)\]|\$ARGUMENTS|\$([0-9])(?-u:\b)|\$([A-Z][A-Z0-9_]*)")?;
-        // Claude Code has counted both from one and from zero.
-        let (first, mut has_slots) = (usize::from(!template.contains("$0")), false);
+        // Such as `$A$1` and `$5.00` are matched only to be left alone.
+        let slots = Regex::new(
+            r"\$ARGUMENTS\[([0-9]+)\]|\$ARGUMENTS|\$[0-9][.,]?[0-9]|\$([0-9])(?-u:\b)|\$([A-Z][A-Z0-9_]*)(?:\$[0-9])?",
+        )?;
+        // Claude Code has counted both from one and from zero. In code, `$0` is more likely awk's or the shell's.
+        let first = usize::from(!template.split('`').step_by(2).any(|prose| prose.contains("$0")));
+        let mut has_slots = false;
         let mut fill = |text: &str, is_command: bool| {
             let value = |slot: &Captures| {
+                let quote = slot.get(0).filter(|_| is_command).map(|whole| open_quote(&text[..whole.start()]));
                 let number = |group| slot.get(group).and_then(|digits| digits.as_str().parse::<usize>().ok());
+                let word = |at: usize| Some(vec![words.get(at)?.as_str()]);
                 let values = match (number(1).or(number(2).and_then(|number| number.checked_sub(first))), slot.get(3)) {
-                    (Some(at), _) => Vec::from_iter(words.get(at).map(String::as_str)),
-                    (_, None) if is_command => words.iter().map(String::as_str).collect(),
-                    (_, None) => vec![arguments],
+                    (Some(at), _) => word(at),
                     (_, Some(name)) => {
-                        match words.iter().find_map(|word| word.strip_prefix(name.as_str())?.strip_prefix('=')) {
-                            Some(value) => vec![value],
-                            None => return slot[0].to_owned(),
-                        }
+                        words.iter().find_map(|word| Some(vec![word.strip_prefix(name.as_str())?.strip_prefix('=')?]))
                     }
+                    _ if &slot[0] != "$ARGUMENTS" => None,
+                    _ if quote == Some("") => Some(words.iter().map(String::as_str).collect()),
+                    _ => Some(vec![arguments]),
                 };
+                let Some(values) = values else { return slot[0].to_owned() };
                 has_slots = true;
-                if is_command { shlex::try_join(values).unwrap_or_default() } else { values.concat() }
+                quote.map_or(values.concat(), |quote| {
+                    [quote, &shlex::try_join(values).unwrap_or_default(), quote].concat()
+                })
             };
             (is_command, slots.replace_all(text, value).into_owned())
         };
         let (mut pieces, mut rest) = (Vec::new(), 0);
-        for found in Regex::new(r"(?m)(?:^|[ \t])(!`([^`\n]+)`)")?.captures_iter(&template) {
+        for found in Regex::new(r"(?m)(?:^|[ \t(])(!`([^`\n]+)`)")?.captures_iter(&template) {
             let whole = found.get(1).context("the pattern has a group")?;
             pieces.extend([fill(&template[rest..whole.start()], false), fill(&found[2], true)]);
             rest = whole.end();
@@ -152,6 +159,11 @@ impl Prompt {
         pieces.extend((!has_slots && !arguments.is_empty()).then(|| (false, format!("\n\n{arguments}"))));
         Ok(pieces)
     }
+}
+
+/// The quote that is still open at the end of this start of a command, if any.
+fn open_quote(command: &str) -> &'static str {
+    ["", "\"", "'"].into_iter().find(|quote| shlex::split(&format!("{command}{quote}")).is_some()).unwrap_or_default()
 }
 
 /// Adds a line to the end of a skill's instructions.

@@ -26,6 +26,10 @@ pub fn note_use(db: &Connection, session: &SessionId, skill: &str) -> Result<()>
     Ok(())
 }
 
+pub fn is_in_use(db: &Connection, session: &SessionId, skill: &str) -> Result<bool> {
+    Ok(db.prepare("SELECT 1 FROM skills_in_use WHERE session = ? AND skill = ?")?.exists([&session.0, skill])?)
+}
+
 /// It counts for the skills that the agent has loaded since its last pass. A task's latest verdict is its only one.
 pub fn note_verdict(
     db: &Connection,

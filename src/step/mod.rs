@@ -26,6 +26,7 @@ pub use tool::{Action, Call, Caller, Limits, Site, Tool, ToolError};
 
 use crate::checkpoint::{Authorship, OpenStep};
 use crate::config::HookEvent;
+use crate::crew::Role;
 use crate::policy::{CommandLine, Decision, Effect, Finding, Permit, Placement, Verdict};
 use crate::protocol::{
     Answer, CallStatus, Event, Grant, Mode, Protection, Question, QuestionKind, ToolCall, ToolResult, ToolSpec,
@@ -306,8 +307,12 @@ impl Steps {
         let own =
             |arguments: Value| if action.own_name().is_some() { arguments["arguments"].clone() } else { arguments };
         let input = for_hooks.map(|arguments| hooks::tool_input(&own(arguments), file_of(&effect))).unwrap_or_default();
-        let only_searches = !limits.is_errand && scope.member.as_ref().is_some_and(|member| member.role.only_searches);
-        if only_searches && matches!(effect, Effect::Command(_) | Effect::Remote(_)) {
+        let searcher =
+            scope.member.as_ref().map(|member| &member.role).filter(|role| role.only_searches && !limits.is_errand);
+        let is_held_back = |role: &Role| {
+            matches!(effect, Effect::Command(_)) || matches!(effect, Effect::Remote(_)) && !role.names_its_tools()
+        };
+        if searcher.is_some_and(is_held_back) {
             mode = Mode::ReadOnly;
         }
         let mut decision = scope.gate.decide(&effect, mode, protection)?;

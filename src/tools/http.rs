@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Target, blocking};
+use super::{Target, blocking, text_of};
 use crate::config::REDACTED;
 use crate::net::{self, Hop, Response};
 use crate::policy::{Destination, Effect, Reach};
@@ -33,14 +34,16 @@ enum Verb {
     EndSession,
 }
 
-/// A call, or one step of a suite.
+/// A call, or one step of a suite. A misspelt assertion must not pass, so no field is ignored.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Request {
     action: Verb,
     url: String,
     method: Option<String>,
-    headers: BTreeMap<String, String>,
+    /// A step's, for the reader.
+    name: IgnoredAny,
+    headers: BTreeMap<String, Value>,
     #[serde(alias = "json")]
     body: Value,
     session: Option<String>,
@@ -55,7 +58,6 @@ struct Request {
     save: BTreeMap<String, String>,
 }
 
-/// A misspelt assertion must not pass.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Expectation {
@@ -72,7 +74,10 @@ struct Clearance(Destination, Option<String>);
 struct Download(Target, Vec<u8>);
 
 pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
-    let mut request: Request = serde_json::from_value(arguments)?;
+    let mut request = Request::deserialize(&arguments)?;
+    if request.action == Verb::Request && request.steps.is_empty() && arguments.get("expect").is_some() {
+        request.steps.push(arguments);
+    }
     request.target = (request.action == Verb::Download).then(|| Target::new(request.path.clone(), site)).transpose()?;
     if !request.steps.is_empty() {
         request.action = Verb::Suite;
@@ -156,6 +161,7 @@ impl Request {
             request.headers.insert("content-type", "application/json".parse()?);
         }
         for (name, value) in &self.headers {
+            let value = text_of(value);
             ensure!(
                 !value.contains(REDACTED),
                 "{REDACTED} only stands in for a secret; a suite's save can pass one on unseen"
@@ -184,14 +190,16 @@ impl Request {
         let (own, mut saved, mut report, mut passed) =
             (format!("suite {}", call.id), BTreeMap::new(), String::new(), 0);
         for (step, number) in self.steps.iter().zip(1..) {
-            let mut step: Request = serde_json::from_value(filled(step, &saved))?;
-            step.session = step.session.or(self.session.clone()).or(Some(own.clone()));
-            let request = step.outgoing(LARGEST_BODY)?;
-            let name = format!("{number}. {} {}", request.method, request.url);
-            let faults = match send(request, call).await {
-                Err(error) if error.is::<ToolError>() => return Err(error.context(format!("{report}{name}"))),
-                Err(error) => vec![format!("{error:#}")],
-                Ok(response) => step.judge(&response, &mut saved),
+            let (name, faults) = match self.prepared(step, &saved, &own) {
+                Err(error) => (format!("{number}. not sent"), vec![format!("{error:#}")]),
+                Ok((step, request)) => {
+                    let name = format!("{number}. {} {}", request.method, request.url);
+                    match send(request, call).await {
+                        Err(error) if error.is::<ToolError>() => return Err(error.context(format!("{report}{name}"))),
+                        Err(error) => (name, vec![format!("{error:#}")]),
+                        Ok(response) => (name, step.judge(&response, &mut saved)),
+                    }
+                }
             };
             writeln!(
                 report,
@@ -208,6 +216,21 @@ impl Request {
         Ok(ToolResult { status, ..ToolResult::saying(format!("{report}{passed} of {} passed.", self.steps.len())) })
     }
 
+    /// A step with its slots filled, and with the suite's headers and session unless it has its own.
+    fn prepared(&self, step: &Value, saved: &BTreeMap<String, Value>, session: &str) -> Result<(Self, net::Request)> {
+        let mut step: Self = serde_json::from_value(filled(step, saved))?;
+        let unfilled =
+            step.headers.values().filter_map(Value::as_str).chain([&*step.url]).find(|text| text.contains("{{"));
+        ensure!(unfilled.is_none(), "no earlier step has saved what {} needs", unfilled.unwrap_or_default());
+        for (name, value) in &self.headers {
+            if !step.headers.keys().any(|own| own.eq_ignore_ascii_case(name)) {
+                step.headers.insert(name.clone(), filled(value, saved));
+            }
+        }
+        step.session = step.session.or(self.session.clone()).or(Some(session.into()));
+        step.outgoing(LARGEST_BODY).map(|request| (step, request))
+    }
+
     /// Returns what is not as expected.
     fn judge(&self, response: &Response, saved: &mut BTreeMap<String, Value>) -> Vec<String> {
         let (Expectation { status, contains, headers, json, within_ms }, body) =
@@ -221,19 +244,24 @@ impl Request {
             contains.iter().filter(|part| !body.contains(*part)).map(|part| format!("the body lacks {part:?}")),
         );
         faults.extend(within_ms.filter(|most| millis > u128::from(*most)).map(|_| format!("it took {millis} ms")));
-        for (name, _) in
-            headers.iter().filter(|(name, part)| !response.header(name).is_some_and(|value| value.contains(*part)))
-        {
-            faults.push(format!("the header {name} is {}", response.header(name).unwrap_or("missing")));
+        for (name, part) in headers {
+            let values =
+                Vec::from_iter(response.headers.get_all(name).iter().flat_map(|value| value.to_str())).join(", ");
+            if values.is_empty() || !values.contains(part) {
+                faults.push(format!("the header {name} is {}", if values.is_empty() { "missing" } else { &values }));
+            }
         }
-        for (place, _) in json.iter().filter(|(place, value)| data.pointer(place) != Some(value)) {
-            faults.push(format!(
-                "{place} is {}",
-                data.pointer(place).map_or("missing".into(), |value| text::headline(&value.to_string(), 200))
-            ));
+        let at = |place: &str| data.pointer(place).or(data.get(place));
+        for (place, wanted) in json {
+            match at(place) {
+                Some(value)
+                    if value == wanted || value.is_f64() != wanted.is_f64() && value.as_f64() == wanted.as_f64() => {}
+                Some(value) => faults.push(format!("{place} is {}", text::headline(&value.to_string(), 200))),
+                None => faults.push(format!("{place} is missing")),
+            }
         }
         for (name, place) in &self.save {
-            match data.pointer(place) {
+            match at(place) {
                 Some(value) => _ = saved.insert(format!("{{{{{name}}}}}"), value.clone()),
                 None => faults.push(format!("{place} is missing, so {name} cannot be saved")),
             }
@@ -244,9 +272,7 @@ impl Request {
 
 /// A string that is only a slot takes the saved value's own type.
 fn filled(value: &Value, saved: &BTreeMap<String, Value>) -> Value {
-    let put = |text: String, (slot, value): (&String, &Value)| {
-        text.replace(slot, &value.as_str().map_or_else(|| value.to_string(), String::from))
-    };
+    let put = |text: String, (slot, value): (&String, &Value)| text.replace(slot, &text_of(value));
     match value {
         Value::String(text) => saved.get(text).cloned().unwrap_or_else(|| saved.iter().fold(text.clone(), put).into()),
         Value::Array(items) => items.iter().map(|item| filled(item, saved)).collect(),

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value, json};
 
-use super::{image, interruptibly};
+use super::{image, interruptibly, text_of};
 use crate::config::mcp::Server;
 use crate::mcp::{Answer, Form, Link, Piece};
 use crate::policy::{Effect, RemoteCall};
@@ -60,7 +60,7 @@ impl Action for Request {
 
 impl Request {
     async fn look_up(&mut self, scope: &Scope) -> Result<()> {
-        let link = self.link.insert(scope.hub.link(&self.server).await?);
+        let link = self.link.insert(scope.hub.link_in(&scope.paths.workspace, &self.server).await?);
         let (name, is_bare) = (&self.server.name, self.arguments.as_ref().is_none_or(Map::is_empty));
         if self.tool.is_empty() && is_bare {
             let how = format!(
@@ -87,21 +87,17 @@ impl Request {
 
     async fn carry_out(self: Box<Self>, call: &Call<'_>) -> Result<ToolResult> {
         let (link, mut arguments) = (self.link.context("it is not connected")?, self.arguments.unwrap_or_default());
-        let text_of = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         let answer = if let Some(description) = self.description {
             Answer { pieces: vec![Piece::Text(description)], is_error: false }
         } else if !self.tool.is_empty() {
             link.call(&self.tool, arguments, |form| fill_in(form, &self.server.name, call)).await?
         } else if let Some(prompt) = arguments.remove("prompt") {
             let given = arguments.get("arguments").and_then(Value::as_object).into_iter().flatten();
-            link.prompt(
-                &text_of(prompt),
-                given.map(|(name, value)| (name.clone(), text_of(value.clone()).into())).collect(),
-            )
-            .await?
+            link.prompt(&text_of(&prompt), given.map(|(name, value)| (name.clone(), text_of(value).into())).collect())
+                .await?
         } else {
             let uri = arguments.remove("resource").or(arguments.remove("uri"));
-            link.read(&text_of(uri.context("give a resource or a prompt, or use SERVER/TOOL to call a tool")?)).await?
+            link.read(&text_of(&uri.context("give a resource or a prompt, or use SERVER/TOOL to call a tool")?)).await?
         };
         let (mut result, mut parts) = (ToolResult::default(), Vec::new());
         for piece in answer.pieces {
@@ -150,7 +146,7 @@ async fn fill_in(form: Form, server: &str, call: &Call<'_>) -> Option<Map<String
             .filter(|(at, value)| !values[..*at].contains(value))
             .map(|(_, value)| value.clone())
             .collect();
-        let choices = values.iter().map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
+        let choices = values.iter().map(text_of);
         let choices = choices.chain((!form.requires(name)).then(|| LEAVE_OUT.into())).collect();
         let about = [&field["title"], &field["description"]]
             .iter()

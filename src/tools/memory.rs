@@ -63,9 +63,9 @@ impl Action for Request {
                     memory.delete(&note).map(|()| format!("Deleted: {}", note.text))?
                 }
                 Verb::Search => {
-                    let (mut found, remark) = memory.search(&self.text, MOST_FOUND, true).await?;
+                    let (mut found, remark) = memory.search(&self.text, 3 * MOST_FOUND, true).await?;
                     found.retain(|note| note.session.as_ref() != Some(&call.scope.session));
-                    let lines = Vec::from_iter(found.iter().map(|note| note.line(400)).chain(remark));
+                    let lines = Vec::from_iter(found.iter().take(MOST_FOUND).map(|note| note.line(400)).chain(remark));
                     if lines.is_empty() { "Nothing was found.".into() } else { lines.join("\n") }
                 }
             }))

@@ -31,7 +31,7 @@ struct Request {
     arguments: Value,
 }
 
-struct Description(&'static str);
+struct Description(String);
 
 fn available(config: &Config) -> impl Iterator<Item = &(&'static str, Key, Asset, Parse)> {
     RARE.iter()
@@ -64,8 +64,22 @@ impl Tool for Use {
             Value::String(json) => serde_json::from_str(&json)?,
             other => serde_json::from_value(other)?,
         };
-        if let Some((.., spec, parse)) = available(config).find(|(known, ..)| known.eq_ignore_ascii_case(name.trim())) {
-            let described = || Ok(Box::new(Description(spec.embedded)) as _);
+        let ensure_in_role =
+            |name: &str| match site.scope.member.as_ref().is_none_or(|member| member.role.may_use(name)) {
+                true => Ok(()),
+                false => Err(ToolError::refused("Your role does not have that.")),
+            };
+        if let Some((name, _, spec, parse)) =
+            available(config).find(|(known, ..)| known.eq_ignore_ascii_case(name.trim()))
+        {
+            ensure_in_role(name)?;
+            let described = || {
+                let namesake =
+                    site.scope.hub.server(name).map(|_| format!("\nThe MCP server of the same name is mcp:{name}."));
+                Ok(Box::new(Description(
+                    serde_json::from_str::<Value>(spec.embedded)?.to_string() + &namesake.unwrap_or_default(),
+                )) as _)
+            };
             return arguments
                 .filter(|fields| !fields.is_empty())
                 .map_or_else(described, |fields| parse(fields.into(), site));
@@ -73,6 +87,7 @@ impl Tool for Use {
         let mut servers = Vec::new();
         if config.is_on(Key::Mcp) {
             if let Some((server, tool)) = site.scope.hub.split(name.trim())? {
+                ensure_in_role(format!("mcp__{}__{tool}", server.name).trim_end_matches("__"))?;
                 return Ok(mcp::action(server, tool, arguments));
             }
             servers.extend(site.scope.hub.servers()?.into_iter().map(|server| format!(", {}", server.name)));
@@ -91,6 +106,6 @@ impl Action for Description {
     }
 
     fn run<'a>(self: Box<Self>, _: &'a Call<'a>) -> BoxFuture<'a, Result<ToolResult, ToolError>> {
-        Box::pin(async move { Ok(ToolResult::saying(serde_json::from_str::<Value>(self.0)?.to_string())) })
+        Box::pin(async move { Ok(ToolResult::saying(self.0)) })
     }
 }

@@ -10,7 +10,7 @@ use crate::config::is_credential_name;
 use crate::policy::Effect;
 use crate::protocol::ToolResult;
 use crate::skills::{Skill, Skills, scores};
-use crate::step::{Action, Call, Site, ToolError};
+use crate::step::{Action, Call, Scope, Site, ToolError};
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,7 +41,7 @@ struct Request {
 /// Reading a skill's file is a `read`, and running its script a `bash`, with all the same rules.
 pub fn parse(arguments: Value, site: &Site) -> Result<Box<dyn Action>, ToolError> {
     let request: Request = serde_json::from_value(arguments)?;
-    let skill = || request.skill(&Skills::load(&site.scope.paths)).cloned().map_err(ToolError::failed);
+    let skill = || request.skill(&Skills::load(&site.scope.paths), site.scope).cloned().map_err(ToolError::failed);
     match request.action {
         Verb::Read => {
             let path = skill()?.resource(&request.path).map_err(ToolError::failed)?;
@@ -72,11 +72,18 @@ impl Action for Request {
                     );
                     if found.is_empty() { "There are none.".into() } else { found }
                 }
-                Verb::Check => self.skill(&skills)?.check().map(|()| "It has all that it requires.".into())?,
+                Verb::Check => self.skill(&skills, scope)?.check().map(|()| "It has all that it requires.".into())?,
                 _ => {
-                    let skill = self.skill(&skills)?;
+                    let skill = self.skill(&skills, scope)?;
                     scope.store.write(|db| scores::note_use(db, &scope.session, &skill.name))?;
-                    skill.instructions()?
+                    let words = skill.instructions()?;
+                    let has_slots = words.contains("!`") || words.contains("$ARGUMENTS");
+                    words
+                        + if has_slots {
+                            "\n[!`COMMAND` stands for that command's output, and $ARGUMENTS for the task.]"
+                        } else {
+                            ""
+                        }
                 }
             };
             Ok(call.bounded(ToolResult::saying(text)))
@@ -85,10 +92,10 @@ impl Action for Request {
 }
 
 impl Request {
-    fn skill<'a>(&self, skills: &'a Skills) -> Result<&'a Skill> {
+    fn skill<'a>(&self, skills: &'a Skills, scope: &Scope) -> Result<&'a Skill> {
         let skill = skills.named(&self.name)?;
         anyhow::ensure!(
-            !skill.is_manual || self.action != Verb::Load,
+            !skill.is_manual || scope.store.read(|db| scores::is_in_use(db, &scope.session, &skill.name))?,
             "only the user can call on that one, as /{}",
             skill.name
         );

@@ -76,6 +76,13 @@ fn as_text(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
 }
 
+/// Empty if the folder cannot be read.
+pub fn sorted_entries(folder: &Path) -> Vec<PathBuf> {
+    let mut entries = Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+    entries.sort();
+    entries
+}
+
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

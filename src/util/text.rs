@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 /// Removes everything that a terminal would act on, leaving line feeds and tabs.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
@@ -90,6 +92,12 @@ pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(n: N, noun: &str) -> S
 pub fn some_of(names: &[String], most: usize) -> String {
     let named = escaped(&names[..names.len().min(most)].join(", ")).replace('\n', "\\n");
     if names.len() > most { format!("{named} and {} more", names.len() - most) } else { named }
+}
+
+/// As one part of an address's path or query.
+pub fn percent_encoded(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 /// Fills the `{name}` slots of a template in one pass, so that a value is never read as a slot.

@@ -205,6 +205,10 @@ impl Turn<'_> {
                 Err(failure) if failure.kind == FailureKind::Overflow && piece.len() > SMALLEST_PIECE => {
                     piece_bytes = piece.len() / 2
                 }
+                Err(failure) if failure.is_outage() && client.endpoint().model != self.context.setup.model => {
+                    journal.notice(format!("The session's own model will summarise, because {failure}"))?;
+                    client = self.context.client.clone().metered(&journal.store, "summary");
+                }
                 Err(failure) => return Ok(Err(failure.message)),
             }
         }

@@ -5,27 +5,55 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use super::{Plan, read_json};
+use super::{Plan, read, read_json};
 use crate::config::mcp::{Scope, Spec};
+use crate::util::fs;
 
 pub fn plan(plan: &mut Plan, home: &Path, own_folder: Option<PathBuf>) -> Result<()> {
     let (paths, state) = (plan.paths, own_folder.as_deref().unwrap_or(home).join(".claude.json"));
     let (folder, servers) = (own_folder.unwrap_or(home.join(".claude")), read_json(&state)?);
     plan.instructions(&folder.join("CLAUDE.md"))?;
+    for rules in fs::sorted_entries(&folder.join("rules"))
+        .iter()
+        .filter(|file| file.extension().is_some_and(|ending| ending == "md"))
+    {
+        match read(rules)?.starts_with("---") {
+            true => plan.leave_out(rules, "instructions", &rules.display().to_string(), "they are only for some paths"),
+            false => plan.instructions(rules)?,
+        }
+    }
+    let switched_off = &servers["projects"][&*paths.origin.to_string_lossy()]["disabledMcpServers"];
     for scope in [Scope::User, Scope::Local] {
         for (name, spec) in
             scope.keys(paths).iter().fold(&servers, |value, key| &value[key]).as_object().into_iter().flatten()
         {
-            plan.server(&state, scope, name, Spec::deserialize(spec).map_err(Into::into));
+            match switched_off.as_array().is_some_and(|names| names.iter().any(|off| off == name)) {
+                true => plan.leave_out(&state, "MCP server", name, "it is switched off in this project"),
+                false => plan.server(&state, scope, name, Spec::deserialize(spec).map_err(Into::into)),
+            }
         }
     }
-    plan.folder("skill", &folder.join("skills"));
-    plan.folder("command", &folder.join("commands"));
+    // Those in the usual place are read there, and a copy would hide later changes.
+    if folder != home.join(".claude") {
+        plan.folder("skill", &folder.join("skills"));
+        plan.folder("command", &folder.join("commands"));
+    }
     let in_project = paths.project_settings().into_iter().flat_map(|to| {
         ["settings.json", "settings.local.json"].map(|name| (paths.origin.join(".claude").join(name), to.clone()))
     });
-    for (file, to) in [(folder.join("settings.json"), paths.home.clone())].into_iter().chain(in_project) {
-        let settings = read_json(&file)?;
+    let files = [(folder.join("settings.json"), paths.home.clone())].into_iter().chain(in_project);
+    let files = files.map(|(file, to)| Ok((read_json(&file)?, file, to))).collect::<Result<Vec<_>>>()?;
+    plan.has_hooks = !files.iter().any(|(settings, ..)| settings["disableAllHooks"] == true);
+    for (settings, file, to) in files {
+        for (key, kind, why) in
+            [("enabledPlugins", "plugin", "kitty has no plugins"), ("env", "variable", "set it in your shell")]
+        {
+            settings[key]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(name, _)| plan.leave_out(&file, kind, name, why));
+        }
         plan.hooks(&file, &settings, &to);
         for list in ["deny", "ask", "allow"] {
             for rule in settings["permissions"][list].as_array().into_iter().flatten().filter_map(|rule| rule.as_str())
@@ -52,7 +80,12 @@ fn translate(list: &'static str, rule: &str) -> Result<(&'static str, String)> {
                 "it allows one exact line, and kitty's rules allow a command with any more words"
             );
             ensure!(!inside.contains(['|', '&', ';', '>', '<']), "it is more than one command");
-            (list, start.unwrap_or(inside).trim().into())
+            let words = start.unwrap_or(inside).trim();
+            match words.rsplit_once(' ').filter(|_| list != "allow" && inside.ends_with(":*")) {
+                // `npm run deploy:*` is also meant for `deploy:prod`.
+                Some((_, last)) if !last.starts_with('-') => (list, format!("{words}|{last}:*")),
+                _ => (list, words.into()),
+            }
         }
         ("Read" | "Edit" | "Write", "deny") if !inside.is_empty() => {
             let path = inside.trim_end_matches("/**").trim_end_matches("/*");

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Plan, read, read_json};
 use crate::config::mcp::{Scope, Spec};
+use crate::util::fs;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -23,6 +24,7 @@ struct Server {
     http_headers: BTreeMap<String, String>,
     env_http_headers: BTreeMap<String, String>,
     enabled: Option<bool>,
+    enabled_tools: Option<Vec<String>>,
     disabled_tools: Vec<String>,
 }
 
@@ -41,10 +43,10 @@ pub fn plan(plan: &mut Plan, folder: &Path) -> Result<()> {
     plan.folder("skill", &folder.join("skills"));
     plan.folder("command", &folder.join("prompts"));
     plan.hooks(&folder.join("hooks.json"), &read_json(&folder.join("hooks.json"))?, home);
-    let mut files =
-        Vec::from_iter(folder.join("rules").read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-    files.sort();
-    for file in files.iter().filter(|file| file.extension().is_some_and(|ending| ending == "rules")) {
+    for file in fs::sorted_entries(&folder.join("rules"))
+        .iter()
+        .filter(|file| file.extension().is_some_and(|ending| ending == "rules"))
+    {
         let code = String::from_iter(
             read(file)?.lines().filter(|line| !line.trim_start().starts_with('#')).map(|line| format!("{line}\n")),
         );
@@ -68,6 +70,7 @@ impl Server {
             env: self.env,
             cwd: self.cwd,
             url: self.url,
+            enabled_tools: self.enabled_tools,
             oauth: None,
         }
     }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Invocation, table};
 use crate::config::mcp::{self, Scope, Spec};
-use crate::config::{Config, Paths};
+use crate::config::{Config, Paths, expand, find_credential, is_credential_name};
 use crate::protocol::Grant;
 use crate::util::{fs, text};
 
@@ -51,11 +51,13 @@ enum Deed {
 struct Plan<'a> {
     paths: &'a Paths,
     items: Vec<Item>,
+    /// The agent that is being read has not had them switched off.
+    has_hooks: bool,
 }
 
 pub fn run(Args { from, dry_run, yes }: Args, call: &mut Invocation) -> Result<()> {
     let (paths, home) = (call.paths.clone(), std::env::home_dir().context("there is no home folder")?);
-    let (mut plan, wants) = (Plan { paths: &paths, items: Vec::new() }, |name| {
+    let (mut plan, wants) = (Plan { paths: &paths, items: Vec::new(), has_hooks: true }, |name| {
         from.as_ref().is_none_or(|from| from.eq_ignore_ascii_case(name))
     });
     let folder = |variable| std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from);
@@ -63,6 +65,7 @@ pub fn run(Args { from, dry_run, yes }: Args, call: &mut Invocation) -> Result<(
         claude::plan(&mut plan, &home, folder("CLAUDE_CONFIG_DIR"))?;
     }
     if wants("codex") {
+        plan.has_hooks = true;
         codex::plan(&mut plan, &folder("CODEX_HOME").unwrap_or(home.join(".codex")))?;
     }
     let secrets = Config::of_home(&paths)?.secrets;
@@ -98,6 +101,10 @@ impl Plan<'_> {
     fn add(&mut self, from: &Path, kind: &'static str, what: impl Into<String>, deed: Result<Deed>) {
         let deed = deed.and_then(|deed| {
             let is_planned = self.items.iter().filter_map(|item| item.deed.as_ref()).any(|other| other.is_same(&deed));
+            ensure!(
+                !deed.shares_a_secret(self.paths),
+                "it holds a secret, which would land in a file that is meant for Git"
+            );
             ensure!(!is_planned && !deed.is_done(self.paths)?, "kitty has it already");
             Ok(deed)
         });
@@ -109,7 +116,13 @@ impl Plan<'_> {
         // The one that is read, so that adding another does not hide it.
         let own = ["AGENTS.md", "CLAUDE.md"].map(|name| self.paths.home.join(name));
         let own = own.iter().find(|file| file.exists()).unwrap_or(&own[0]);
-        if let Some(words) = Some(read(file)?).filter(|words| !words.trim().is_empty()) {
+        // Claude Code puts a file in place of a line that names it.
+        let included = |line: &str| {
+            let named = line.trim().strip_prefix('@').map(|name| expand(name.as_ref(), file.parent().unwrap_or(file)));
+            named.filter(|named| named.is_file()).map_or(Ok(line.into()), |named| read(&named))
+        };
+        let words = read(file)?.lines().map(included).collect::<Result<Vec<_>>>()?.join("\n");
+        if let Some(words) = Some(words).filter(|words| !words.trim().is_empty()) {
             self.add(
                 file,
                 "instructions",
@@ -120,6 +133,10 @@ impl Plan<'_> {
         Ok(())
     }
 
+    fn leave_out(&mut self, from: &Path, kind: &'static str, what: &str, why: &'static str) {
+        self.add(from, kind, what, Err(anyhow::anyhow!(why)));
+    }
+
     /// `kind` is `skill` or `command`.
     fn folder(&mut self, kind: &'static str, folder: &Path) {
         let mut names =
@@ -127,18 +144,17 @@ impl Plan<'_> {
         names.sort();
         for name in names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
             let deed = Deed::Copy(folder.join(name), self.paths.home.join(format!("{kind}s")).join(name));
-            self.add(folder, kind, name.to_string_lossy(), Ok(deed));
+            let deed = folder.join(name).exists().then_some(deed).context("it is a link to nothing");
+            self.add(folder, kind, name.to_string_lossy(), deed);
         }
     }
 
     fn server(&mut self, from: &Path, scope: Scope, name: &str, spec: Result<Spec>) {
-        let shown = spec.as_ref().map(Spec::shown).unwrap_or_default();
-        self.add(
-            from,
-            "MCP server",
-            format!("{name}: {shown}"),
-            spec.map(|spec| Deed::Server(scope, name.into(), spec.into())),
-        );
+        let masked =
+            |spec: &Spec| spec.credentials().fold(spec.shown(), |shown, secret| shown.replace(&secret, "****"));
+        let what = format!("{name}: {}", spec.as_ref().map(masked).unwrap_or_default());
+        let deed = spec.and_then(|spec| spec.check_transport().map(|()| Deed::Server(scope, name.into(), spec.into())));
+        self.add(from, "MCP server", what, deed);
     }
 
     fn hooks(&mut self, from: &Path, settings: &Value, to: &Path) {
@@ -148,6 +164,7 @@ impl Plan<'_> {
                     group["hooks"].as_array().into_iter().flatten().filter_map(|hook| hook["command"].as_str()),
                 );
                 let deed = (crate::config::HookEvent::named(event).context("kitty has no such event"))
+                    .and_then(|_| self.has_hooks.then_some(()).context("disableAllHooks is set"))
                     .and_then(|_| commands.first().context("it is not a command"))
                     .map(|_| Deed::Hook(to.join("hooks.json"), event.clone(), group.clone()));
                 self.add(from, "hook", format!("{event}: {}", commands.join("; ")), deed);
@@ -182,6 +199,18 @@ impl Deed {
             (Self::Rule(file, list, a), Self::Rule(other_file, other, b)) => (file, list, a) == (other_file, other, b),
             _ => false,
         }
+    }
+
+    fn shares_a_secret(&self, paths: &Paths) -> bool {
+        let (file, words) = match self {
+            Self::Hook(file, _, group) => (file, group.to_string()),
+            Self::Rule(file, _, pattern) => (file, pattern.clone()),
+            _ => return false,
+        };
+        let sets_one = |word: &str| {
+            word.split_once('=').is_some_and(|(name, value)| is_credential_name(name) && !value.starts_with('$'))
+        };
+        !file.starts_with(&paths.home) && (find_credential(&words).is_some() || words.split([' ', '"']).any(sets_one))
     }
 
     fn is_done(&self, paths: &Paths) -> Result<bool> {

@@ -47,3 +47,34 @@ fn a_set_up_is_previewed_copied_once_and_then_in_force() {
     let results = model.last().results();
     assert!(results[0] == "save: x" && results[1..].iter().all(|result| result.starts_with("Denied")), "{results:#?}");
 }
+
+#[test]
+fn what_was_off_stays_off_and_no_secret_reaches_the_project() {
+    let desk = Desk::new();
+    let servers = json!({ "off": { "command": "x" }, "old": { "type": "sse", "url": "https://a.example" }, "keyed": { "command": "x", "args": ["--api-key", "ctx-4f9a8b7c6d5e"] } });
+    let projects = json!({ desk.repo.to_str().unwrap(): { "disabledMcpServers": ["off"] } });
+    desk.write("../home/.claude.json", json!({ "mcpServers": servers, "projects": projects }).to_string());
+    desk.write("../home/.claude/CLAUDE.md", "@more.md\n");
+    desk.write("../home/.claude/more.md", "Be brief.");
+    let hooks = json!({ "Stop": [{ "hooks": [{ "command": "x" }] }] });
+    let permissions = json!({ "allow": ["Bash(PGPASSWORD=hunter2 psql:*)"], "deny": ["Bash(npm run deploy:*)"] });
+    desk.write(
+        ".claude/settings.local.json",
+        json!({ "disableAllHooks": true, "hooks": hooks, "permissions": permissions }).to_string(),
+    );
+    desk.sh("mkdir -p ~/.codex/skills; ln -s /gone ~/.codex/skills/lost");
+    let said = desk.kitty(&["import", "--yes"]).ok().out;
+    [
+        "switched off",
+        "streamable HTTP only",
+        "--api-key ****",
+        "disableAllHooks",
+        "holds a secret",
+        "link to nothing",
+        "Copied 3 items",
+    ]
+    .into_iter()
+    .for_each(|part| assert_has(&said, part));
+    assert_eq!(desk.read("../home/.kitty/AGENTS.md"), "Be brief.\n");
+    assert_has(&desk.results_of([bash("npm run deploy:prod")])[0], "Denied");
+}

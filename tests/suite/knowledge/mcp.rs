@@ -186,3 +186,31 @@ fn a_servers_form_goes_to_the_person_and_its_prompt_is_a_slash_command() {
     terminal.submit("/mcp");
     terminal.wait_for("12 tools");
 }
+
+#[test]
+fn a_server_writes_in_the_agents_worktree_and_a_role_reaches_just_the_tools_that_it_names() {
+    let (desk, save) = (with_sample(Desk::new()), || using("sample/save", json!({ "text": "x" })));
+    results_with(&desk, &["--allow=mcp:sample", "--worktree=side"], [save()]);
+    assert_eq!(desk.sh("ls . ~/.kitty/worktrees/*/side | grep -c note.txt; ls"), "1\nREADME.md\n");
+    let roles = [
+        ("tools: Read, Bash, Skill, mcp__sample__echo", false),
+        ("disallowedTools: mcp__sample__save", false),
+        ("tools: Read, mcp__sample", true),
+    ];
+    for (front, may_save) in roles {
+        desk.write(".claude/agents/own.md", format!("---\n{front}\n---\n"));
+        let child = vec![using("sample/echo", json!({ "text": "y" })), save()];
+        let model = Model::casting([
+            ("do the task", vec![agent(json!({ "role": "own", "prompt": "try both" }))]),
+            ("try both", child),
+        ]);
+        desk.run(&model, &["--allow=mcp:sample", "do the task"]).ok();
+        assert_eq!(
+            model.last_of("try both").results(),
+            ["echo: y", if may_save { "save: x" } else { "Your role does not have that." }]
+        );
+    }
+    for secret in ["GITHUB_TOKEN=4f9a8b7c6d5e4f3a", "postgres://app:hunter2@localhost/db"] {
+        desk.kitty(&["mcp", "add", "-s", "project", "leaky", "--", "run", secret]).fails(1, "a secret would land");
+    }
+}

@@ -40,7 +40,7 @@ fn the_files_are_the_truth_and_projects_share_only_what_is_global() {
     assert_eq!(found(&desk, "staging").len(), 2);
     desk.kitty(&["memory", "show", &own]).fails(1, "there is no memory");
     add(&desk, &["A third"]);
-    assert_eq!(found(&desk, "paragraph"), ["A paragraph on staging"]);
+    assert_eq!(found(&desk, "paragraph"), ["Mine: A paragraph on staging"]);
 
     desk.write("docs/solutions/lock.md", "---\nproblem: A deadlock\n---\n\nTake the locks in order.\n\nAlways.\n");
     let lesson = desk.kitty(&["memory", "search", "--json", "deadlock"]).json()[0].clone();
@@ -147,4 +147,20 @@ fn a_side_question_and_a_recap_are_answered_in_mid_turn_and_stay_out_of_the_hist
     terminal.submit("next");
     terminal.wait_for("ALL-DONE");
     ["that for", "Because of", "So far"].into_iter().for_each(|part| assert_lacks(model.last().text, part));
+}
+
+#[test]
+fn a_note_is_found_whatever_its_file_is_like_and_even_without_the_database() {
+    let desk = Desk::new();
+    let own = folder(&desk);
+    desk.write("../home/linked.md", "- Call getUserById once\n");
+    desk.sh(&format!("mkdir -p {own}; cd {own}; ln -s ~/linked.md lessons.md; printf '## Redis\\n\\nPort 6380\\n\\n```\\n' > facts.md; printf -- '- caf\\xe9\\n- plain\\n' > old.md"));
+    add(&desk, &["okapi"]);
+    add(&desk, &["okapi again", "--kind", "lesson"]);
+    assert_eq!((found(&desk, "okapi").len(), found(&desk, "user").len()), (2, 1));
+    assert_eq!(found(&desk, "redis port")[0], "Redis: Port 6380");
+    let plain = desk.kitty(&["memory", "search", "--json", "plain"]).json();
+    desk.kitty(&["memory", "delete", plain[0]["id"].as_str().unwrap()]).fails(1, "not in UTF-8");
+    desk.sh(&format!("rm ~/.kitty/kitty.db*; mkdir ../other; cd ../other; ! {KITTY} memory search okapi | grep okapi"));
+    assert_eq!(found(&desk, "okapi").len(), 2);
 }

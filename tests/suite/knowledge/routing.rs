@@ -94,3 +94,26 @@ fn spending_is_capped_for_a_session_and_for_a_day() {
     assert_eq!(model.count(), 5);
     assert_has(desk.kitty(&["stats"]).ok().out, "$0.50 of $0.45 today");
 }
+
+#[test]
+fn a_side_question_falls_back_with_no_key_of_the_vendors() {
+    let (main, spare) = (
+        Model::answering(|request| {
+            if request.text.contains("<transcript>") { Reply::error(503, "down") } else { say("ALL-DONE") }
+        }),
+        Model::playing([]),
+    );
+    let desk = Desk::on("deepseek").with("KITTY_API_KEY", "").with("DEEPSEEK_API_KEY", KEY).with("KITTY_RETRIES", 0);
+    desk.write(
+        "../home/.kitty/config.toml",
+        format!("fallback = [\"near\"]\n[profiles.near]\nbase_url = \"{}/v1\"\nmodel = \"m\"\n", spare.url),
+    );
+    desk.run(&main, &["do the task"]).ok();
+    desk.run(&main, &["btw", "why?"]).ok();
+    desk.run(&main, &["--profile", "near", "do the task"]).ok();
+    assert_has(&main.last().headers["authorization"], KEY);
+    assert_eq!(
+        Vec::from_iter(spare.requests().iter().map(|request| request.headers.get("authorization"))),
+        [None, None]
+    );
+}

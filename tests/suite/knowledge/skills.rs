@@ -120,6 +120,8 @@ fn prompt_files_and_skills_are_slash_commands_in_a_task_and_in_the_workbench() {
         (sent("/plain the docs").as_str(), sent("/etc is full").as_str()),
         ("Tidy up.\n\nthe docs", "/etc is full")
     );
+    desk.write(".kitty/commands/quoted.md", "---\ndescription: Use when: x\n  goes on\n---\n$1 costs $5.00 in =$A$1, `awk '{print $0}'` $3: !`echo \"<$ARGUMENTS>\" '$2'`");
+    assert_eq!(sent("/quoted don't $(id)"), "don't costs $5.00 in =$A$1, `awk '{print $0}'` $3: <don't $(id)> $(id)");
     assert!(sent("/deploy").starts_with("The steps of skills/deploy."));
     assert_has(sent("/compound the lock"), "docs/solutions");
     desk.run(&Model::playing([]), &["/push"]).fails(1, "`git push` was not run");

@@ -87,6 +87,7 @@ fn a_page_is_fetched_as_markdown_a_piece_at_a_time_once_its_host_is_approved() {
         match path_of(request) {
         "/" => "200 OK\ncontent-type: text/html\n\n<script>bad()</script><nav>Menu</nav><h1>Title</h1><p>A <a href=\"/b\">link</a> &lt;\x07 <b>more</b>".into(),
         "/long" => format!("200 OK\n\n{}", "é".repeat(4 << 20)),
+        "/table" => "200 OK\ncontent-type: text/html\n\n<table><tr><th>A<th>B<tr><th>row<td>x|y</table><pre>a *b*</pre><img alt=logo src='data:,xx'>".into(),
         "/deep" => format!("200 OK\ncontent-type: text/html\n\ntop{}", "<div>".repeat(3000)),
         _ => "200 OK\n\n\0\0".into(),
     }
@@ -101,6 +102,7 @@ fn a_page_is_fetched_as_markdown_a_piece_at_a_time_once_its_host_is_approved() {
         fetch("/zip", 0),
         using("fetch", json!({ "url": "file:///etc/passwd" })),
         fetch("/deep", 0),
+        fetch("/table", 0),
     ];
     let results = results_with(&desk, &[&site.grant], script);
     assert_eq!(results[0], format!("200 OK {}\n\n# Title\n\nA [link](/b) < **more**", site.at("/")));
@@ -110,7 +112,8 @@ fn a_page_is_fetched_as_markdown_a_piece_at_a_time_once_its_host_is_approved() {
     );
     assert_has(&results[3], "not text");
     assert_has(&results[4], "only http and https");
-    assert_has(&results[5], "top");
+    assert_has(&results[5], "top\n\n[What is nested most deeply is left out.]");
+    assert_has(&results[6], "| A | B |\n| --- | --- |\n| row | x\\|y |\n\n```\na *b*\n```\n\nlogo");
 }
 
 #[test]
@@ -194,7 +197,8 @@ fn a_search_goes_to_the_persons_endpoint_with_its_key() {
         ["1. Cats\nhttps://cats.example\nAll about"]
     );
     assert!(
-        site.requests()[0].starts_with("GET /s?q=cats%26n%3D9+%231&n=5 ") && site.requests()[0].contains("x-token: k1")
+        site.requests()[0].starts_with("GET /s?q=cats%26n%3D9%20%231&n=5 ")
+            && site.requests()[0].contains("x-token: k1")
     );
 }
 
@@ -228,4 +232,26 @@ fn an_openapi_description_is_inspected_and_linted() {
     ];
     assert_eq!(results[2], faults.join("\n"));
     assert_has(&results[3], "not an OpenAPI description");
+}
+
+#[test]
+fn no_assertion_goes_unchecked_and_none_fails_on_a_matter_of_form() {
+    let site = Site::new(|_| "200 OK\nset-cookie: a=1\nset-cookie: b=2\n\n{\"id\": 7, \"price\": 10.0}".into());
+    let (url, http) = (site.at("/"), |arguments| using("http", arguments));
+    let expect = json!({ "json": { "/price": 10, "id": 7 }, "headers": { "set-cookie": "b=2" } });
+    let steps = json!([{ "url": url, "expect": expect, "save": { "id": "/id" } }, { "url": url, "headers": { "x-id": "{{id}}" } }, { "url": site.at("/{{other}}") }]);
+    let script = [
+        http(json!({ "steps": [{ "url": url, "expects": { "status": 404 } }] })),
+        http(json!({ "url": url, "expect": { "status": 404 } })),
+        http(json!({ "steps": steps, "headers": { "x-all": "1" } })),
+    ];
+    let results = results_with(&Desk::new(), &[&site.grant], script);
+    assert_has(&results[0], "unknown field `expects`");
+    assert_has(&results[1], "FAILED: the status is 200");
+    assert!(
+        results[2].contains("3. not sent: FAILED: no earlier step") && results[2].ends_with("2 of 3 passed."),
+        "{}",
+        results[2]
+    );
+    assert!(["x-id: 7", "x-all: 1"].iter().all(|header| site.requests()[2].contains(header)));
 }
