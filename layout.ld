@@ -5,21 +5,14 @@
  * stays in .text or .rodata, and a pattern that matches nothing does no harm. The first pattern that a function fits
  * decides its place. The sections end up in this order: entry, agent, common, occasional. */
 SECTIONS {
-  /* Run only for an extension or a command. It comes first so that its generic functions are caught too. */
-  .text.rare : {
-    *(.text.*rmcp* .text.*oauth2* .text.*jsonwebtoken* .text.*html5ever* .text.*markup5ever* .text.*htmd* .text.*tendril*)
-    *(.text.*saphyr* .text.*granit* .text.*serde_path_to_error* .text.*chrono* .text.*cookie* .text._ZN4time* .text.*tracing*)
-    *(.text.*kitty*mcp* .text.*kitty?net* .text.*kitty..net* .text.*kitty*worktree* .text.*kitty*forge* .text.*kitty*ship*)
-    *(.text.*kitty*commands* .text.*kitty*tui* .text.*kitty*tools*http* .text.*kitty*tools*fetch* .text.*kitty*5check*)
-    *libsqlite_vec*:*(.text .text.*)
-  }
-} INSERT AFTER .text;
-
-SECTIONS {
   /* Run by every process. Identical functions are merged under any one of their names, hence the generic ones. */
   .text.entry : {
-    *(.text.*kitty*cli*4main* .text.*kitty*config*secrets* .text.*kitty*job* .text.*kitty*sandbox*)
-    *(.text.*drop_in_place* .text.*raw_vec* .text.*OsStringValueParser*)
+    *(.text.main .text.*kitty4main* .text.*kitty*cli*4main* .text.*kitty*config*secrets* .text.*kitty*job* .text.*kitty*sandbox*)
+    *(.text.*kitty*util* .text.*kitty*any_path* .text.*landlock* .text.*seccompiler* .text.*rustix* .text.*signal_hook*)
+    *(.text.*drop_in_place* .text.*raw_vec* .text.*OsStringValueParser* .text.*hashbrown3raw* .text.*core*hash* .text.*memchr*)
+    *(.text._R* .text.unlikely._R* .text.*_ZN3std* .text.*$std..* .text.*_ZN5alloc* .text.*_$LT$alloc..* .text._ZN4core3[fops]*)
+    *(.text.*core..iter..* .text._ZN4core4iter* .text.*core..num..* .text.*itoa* .text._ZN10serde_core* .text.*ContentRefDeserializer*)
+    *(.text.*_ZN10serde_json[2-4]* .text.*serde_json..read* .text.*serde_json..ser* .text.*serde_json..de*)
     *(.text.startup* .text.exit* .text.*library_init .text.*OPENSSL_cpu* .text.*FIPS_mode .text.*CRYPTO_STATIC_MUTEX*)
   }
   /* What every task runs of libraries that it otherwise leaves alone. */
@@ -27,6 +20,18 @@ SECTIONS {
     *(.text.sqlite3Fts?Init .text.git_*_init .text.*rustls*builder* .text.*rustls*SupportedKxGroup*)
   }
 } INSERT AFTER .plt;
+
+SECTIONS {
+  /* Run only for an extension or a command. It is matched early so that its generic functions are caught too. */
+  .text.rare : {
+    *(.text.*rmcp* .text.*oauth2* .text.*jsonwebtoken* .text.*html5ever* .text.*markup5ever* .text.*htmd* .text.*simple_asn*)
+    *(.text.*saphyr* .text.*granit* .text.*annotate_snippets* .text.*serde_path_to_error* .text.*cookie* .text._ZN4time*)
+    *(.text.*kitty?mcp* .text.*kitty..mcp* .text.*kitty?net* .text.*kitty..net* .text.*kitty?worktree* .text.*kitty..worktree*)
+    *(.text.*kitty*forge* .text.*kitty*ship* .text.*kitty*5serve* .text.*kitty*tools*4http* .text.*kitty*tools*5fetch*)
+    *(.text._ZN5kitty8commands[3-9]* .text.*kitty..commands*Future*)
+    *libsqlite_vec*:*(.text .text.*)
+  }
+} INSERT AFTER .text;
 
 SECTIONS {
   /* Run by most tasks, but not by all. */

@@ -167,12 +167,9 @@ impl Watch {
             Some(watcher) => watcher,
             None if folders.is_empty() => return Ok(false),
             None => {
-                let (has_changed, waker) = (self.has_changed.clone(), self.waker.clone());
-                let notice = move |_| {
-                    if !has_changed.swap(true, Ordering::SeqCst) {
-                        waker.wake_by_ref();
-                    }
-                };
+                // Without the watcher, which would otherwise keep itself alive.
+                let own = Self { watcher: Arc::default(), ..self.clone() };
+                let notice = move |_| own.note_change();
                 // Reading a file is an event too, unless it is masked.
                 watcher.insert(RecommendedWatcher::new(
                     notice,
@@ -192,6 +189,12 @@ impl Watch {
         }
         *covered = folders;
         Ok(has_grown)
+    }
+
+    pub fn note_change(&self) {
+        if !self.has_changed.swap(true, Ordering::SeqCst) {
+            self.waker.wake_by_ref();
+        }
     }
 
     pub fn take_change(&self) -> bool {

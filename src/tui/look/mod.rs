@@ -72,15 +72,19 @@ impl Look {
 
     /// The folders are made here, because watching the home for them would mean waking at each write to the database.
     pub fn watch(&self) -> Result<()> {
-        let mut folders = Vec::new();
+        let (mut folders, mut has_files) = (Vec::new(), false);
         for folder in [THEMES.folder, KEYMAPS.folder].map(|name| self.home.join(name)) {
             fs::create_private_dir(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
             // A file may be a link into someone's collection of dot files.
             let files = folder.read_dir()?.flatten().filter_map(|entry| entry.path().canonicalize().ok());
-            folders.extend(files.filter_map(|file| Some(file.parent()?.to_owned())));
+            folders.extend(files.inspect(|_| has_files = true).filter_map(|file| Some(file.parent()?.to_owned())));
             folders.push(folder);
         }
-        self.watch.cover(folders.into_iter().collect()).map(drop)
+        // One may have been saved since it was read.
+        if self.watch.cover(folders.into_iter().collect())? && has_files {
+            self.watch.note_change();
+        }
+        Ok(())
     }
 
     pub fn has_mistakes(&self) -> bool {
