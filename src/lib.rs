@@ -8,10 +8,15 @@ pub mod cli;
 
 pub mod tui;
 
+pub mod serve;
+
 // Hosting
 pub mod commands;
 
 pub mod runtime;
+
+// Automation
+pub mod ship;
 
 // Agents
 pub mod tools;
@@ -32,6 +37,8 @@ pub mod board;
 pub mod checkpoint;
 
 pub mod mcp;
+
+pub mod forge;
 
 pub mod net;
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 pub use report::Verdict;
 use runner::Runner;
+pub use runner::call;
 
 use crate::board::{Actor, Code, Plan, Snapshot, Stage, Status, Task, View, already_resolved};
 use crate::protocol::{CallId, ChangeId, TaskId, TaskRef};

@@ -1,7 +1,7 @@
 //! Running checks' commands, and knowing which files each of them saw.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::board::{Author, Check, Code, Evidence, Plan, Run, RunId, Snapshot, Task};
 use crate::config::Key;
 use crate::protocol::{CallId, CallStatus, ChangeId, Event, Grant, Mode, ToolCall, ToolResult};
-use crate::step::{Caller, Done, Limits, Steps};
+use crate::step::{Caller, Done, Limits, Scope, Steps};
 use crate::util::text;
 
 /// A formatter's second run changes nothing. One that still does would never stop.
@@ -95,7 +95,7 @@ impl<'a> Runner<'a> {
             let outcome = match self.why_void(&result) {
                 Some(why) => Err(why),
                 None => {
-                    let (command, output) = (check.command.clone(), tail(&result.text).into());
+                    let (command, output) = (check.command.clone(), text::tail(&result.text, KEPT_OUTPUT).into());
                     let mut run = Run {
                         command,
                         exit_status: result.exit,
@@ -114,14 +114,7 @@ impl<'a> Runner<'a> {
 
     async fn execute(&mut self, check: &Check) -> ToolResult {
         let scope = &self.steps.scope;
-        let cwd = scope.paths.workspace.join(&check.folder);
-        let arguments = json!({ "command": check.command, "cwd": cwd.to_string_lossy(), "timeout_ms": 1000 * scope.config.value(Key::CheckTimeout).unwrap_or(USUAL_SECONDS) });
-        let call = ToolCall {
-            id: self.call.clone(),
-            name: "bash".into(),
-            arguments: arguments.to_string(),
-            ..ToolCall::default()
-        };
+        let call = call(scope, self.call.clone(), &check.command, &check.folder, None);
         let caller = if check.author == Author::Person { Caller::Standing } else { Caller::Model };
         scope.events.send(Event::Checking { command: check.command.clone() }).ok();
         let Done { result, notices, .. } =
@@ -138,7 +131,7 @@ impl<'a> Runner<'a> {
             CallStatus::Ok => None,
             CallStatus::Failed if self.steps.scope.mode() == Mode::ReadOnly => Some(format!(
                 "It failed in read-only mode, which may be the cause; try it in another mode.\n{}",
-                tail(&result.text)
+                text::tail(&result.text, KEPT_OUTPUT)
             )),
             CallStatus::Failed => None,
             CallStatus::Cancelled => Some("It was interrupted; try again.".into()),
@@ -147,8 +140,9 @@ impl<'a> Runner<'a> {
     }
 }
 
-fn tail(output: &str) -> &str {
-    let start = output.ceil_char_boundary(output.len().saturating_sub(KEPT_OUTPUT));
-    let whole_lines = output[start..].split_once('\n').filter(|(_, rest)| start > 0 && rest.len() > KEPT_OUTPUT / 2);
-    whole_lines.map_or(&output[start..], |(_, rest)| rest).trim_end()
+/// A check's command as a call, in a folder that starts at the workspace's root. It gets no longer than the person allows.
+pub fn call(scope: &Scope, id: CallId, command: &str, folder: &Path, seconds: Option<u64>) -> ToolCall {
+    let seconds = scope.config.value(Key::CheckTimeout).unwrap_or(USUAL_SECONDS).min(seconds.unwrap_or(u64::MAX));
+    let arguments = json!({ "command": command, "cwd": scope.paths.workspace.join(folder).to_string_lossy(), "timeout_ms": 1000 * seconds });
+    ToolCall { id, name: "bash".into(), arguments: arguments.to_string(), ..ToolCall::default() }
 }

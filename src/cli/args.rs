@@ -59,6 +59,8 @@ pub enum Action {
         #[command(flatten)]
         aim: Aim,
     },
+    /// Begin a task: make its branch and its worktree, and open an agent there
+    Start(super::workspace::Start),
     /// Join a session that is running elsewhere; by default, the latest here
     Attach { id: Option<String> },
     /// Host a detached session
@@ -201,5 +203,15 @@ pub fn split_resume(
     match !last && words.first().is_some_and(|word| is_id(word) || is_team(word)) {
         true => (Some(words.remove(0)), words),
         false => (None, words),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_options_of_a_command_clash() {
+        Cli::command().debug_assert();
     }
 }

@@ -19,10 +19,10 @@ use crate::util::text;
 pub struct Args {
     /// The program is a Git hook that an approved command has set off
     #[arg(long, hide = true)]
-    git_hook: bool,
+    pub git_hook: bool,
     /// A program and its arguments; for a shell line, use: bash -c 'LINE'
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 pub async fn run(args: Args, runtime: Runtime) -> Result<ExitCode> {

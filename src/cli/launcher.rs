@@ -9,6 +9,7 @@ use super::one_shot::{self, Errand};
 use super::worktree::Visit;
 use super::{block_on, has_screen, piped, tell};
 use crate::config::{Config, Flags, Paths};
+use crate::protocol::{Command, Delivery};
 use crate::provider::{Endpoint, NotSetUp};
 use crate::runtime::{Attendance, Runtime, Session, Stored, crash};
 use crate::tui::{self, Launch};
@@ -62,6 +63,24 @@ impl Launcher {
         let run = runtime.unfinished_plan(&stored.id)?.map(|plan| Errand::Run { plan, workers: None });
         let errand = self.errand(&words, aim.check, run)?;
         self.open(&runtime, Some(stored), errand)
+    }
+
+    /// Sends a prompt that kitty has put together: in the workbench if there is a screen, and else as one task.
+    pub fn take_up(self, prompt: Option<String>, resumes: bool) -> Result<ExitCode> {
+        let runtime = self.runtime()?;
+        let stored = resumes.then(|| runtime.session(None)).transpose()?;
+        match prompt {
+            Some(text) if has_screen() && !self.json => block_on(async {
+                let session = stored.map_or_else(
+                    || runtime.start(Attendance::Attended),
+                    |stored| runtime.attach(&stored, &self.flags),
+                )?;
+                session.send(Command::Prompt { text, delivery: Delivery::FollowUp, attachments: Vec::new() }).await?;
+                self.workbench(Some(session)).await
+            }),
+            Some(text) => self.open(&runtime, stored, Some(Errand::Prompt { text, typed: String::new(), check: None })),
+            None => self.open(&runtime, stored, self.errand(&[], None, None)?),
+        }
     }
 
     /// A run of this plan that was cut short goes on, with its workers where they were.

@@ -6,6 +6,7 @@ mod exec;
 mod launcher;
 mod one_shot;
 mod piped;
+mod workspace;
 mod worktree;
 
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
@@ -16,13 +17,15 @@ use anyhow::{Context, Result, anyhow};
 use args::{Action, Cli, usage_error};
 use clap::CommandFactory;
 use launcher::Launcher;
+use workspace::Surroundings;
 
-use crate::commands::{Input, Interrupted, Invocation, Reported, Shared, lkb};
+use crate::commands::worktree::{Args as Worktrees, Command as InWorktree};
+use crate::commands::{Input, Interrupted, Invocation, Reported, Shared, lkb, mcp};
 use crate::config::{Config, Flags, Paths};
 use crate::job::keeper;
 use crate::runtime::{self, Runtime, crash};
-use crate::tui;
 use crate::util::text;
+use crate::{serve, tui};
 
 pub fn main() -> ExitCode {
     // The helper processes are this binary under other names. They start before anything that they do not need.
@@ -71,9 +74,19 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
             Shared::Lkb(lkb::Args { command: Some(lkb::Command::Run { workers }), plan, .. }) => {
                 launcher(paths)?.run_plan(plan.as_deref(), workers.map(Into::into))
             }
+            Shared::Worktree(Worktrees { command: Some(InWorktree::Resume(args)) }) => {
+                Surroundings { paths, flags, json }.resume(args)
+            }
+            Shared::Worktree(Worktrees { command: Some(InWorktree::Run { name, command }) }) => {
+                Surroundings { paths, flags, json }.run(&name, command)
+            }
+            Shared::Mcp(mcp::Args { command: Some(mcp::Command::Serve(args)) }) => {
+                block_on(run_server(args, Config::load(paths, &flags)?))
+            }
             command => run_command(command, paths, flags, json),
         },
         Some(Action::Exec(args)) => block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
+        Some(Action::Start(args)) => Surroundings { paths, flags, json }.start(args),
         Some(Action::Demo) => demo::run(&paths, flags),
         Some(Action::Completions { shell }) => {
             let mut script = Vec::new();
@@ -86,6 +99,15 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
         Some(Action::Agent { prompt, aim: own }) => launcher(paths)?.start(prompt, own.or(aim)),
         None => args::check_not_a_typo(&prompt).and_then(|()| launcher(paths)?.start(prompt, aim)),
     }
+}
+
+async fn run_server(mcp::Serve { service, http }: mcp::Serve, config: Config) -> Result<ExitCode> {
+    match service {
+        mcp::Service::Forge { name } => {
+            serve::mcp::serve(serve::forge::Tools::new(&config, name.as_deref()).await?, &config, http, tell).await?
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn has_screen() -> bool {

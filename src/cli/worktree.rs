@@ -22,12 +22,12 @@ impl Visit {
             let known = name.map(|name| worktree::find(&bench.steps.scope, name)).transpose()?.flatten();
             let found = match known.filter(Worktree::is_there) {
                 Some(known) => Ok((known, false)),
-                None => worktree::create_ready(&bench.steps, name, &CancellationToken::new()).await.map(
-                    |(made, failure)| {
+                None => worktree::create_ready(&bench.steps, name, worktree::Start::Branch, &CancellationToken::new())
+                    .await
+                    .map(|(made, failure)| {
                         failure.iter().for_each(|failure| tell(failure));
                         (made, true)
-                    },
-                ),
+                    }),
             };
             bench.close().await;
             found

@@ -1,11 +1,14 @@
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use clap::Subcommand;
 use serde::Serialize;
 use serde_json::json;
 
 use super::{Invocation, table};
 use crate::config::{self, Config, Key, Name, Presets, Scope, Setting, Source};
+use crate::git::Git;
 use crate::provider::Endpoint;
+use crate::ship::{Contract, workspace};
+use crate::util::text;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -19,6 +22,12 @@ enum Action {
     Show,
     /// Show where the settings files are, highest rank first
     Path,
+    /// Check the settings and the project's contract
+    Check {
+        /// The contract in this commit or branch, and not the one in the workspace
+        #[arg(long = "ref", value_name = "REF")]
+        revision: Option<String>,
+    },
     /// Change a setting for this project; an empty value removes it
     Set {
         /// Such as model, api_key, OPENAI_API_KEY or profiles.fast.model
@@ -37,10 +46,11 @@ struct Row {
     source: String,
 }
 
-pub fn run(Args { action }: Args, call: &mut Invocation) -> Result<()> {
+pub async fn run(Args { action }: Args, call: &mut Invocation<'_>) -> Result<()> {
     match action.unwrap_or(Action::Show) {
         Action::Show => show(call),
         Action::Path => paths(call),
+        Action::Check { revision } => check(revision.as_deref(), call).await,
         Action::Set { name, value, global } => {
             let presets = Presets::load(&call.paths.home)?;
             let name = parse_name(&name, &presets)?;
@@ -57,6 +67,41 @@ pub fn run(Args { action }: Args, call: &mut Invocation) -> Result<()> {
             call.report(&data, || format!("{verb} {name} in {}.{note}", file.display()))
         }
     }
+}
+
+async fn check(revision: Option<&str>, call: &mut Invocation<'_>) -> Result<()> {
+    let (config, git) = (call.config()?, Git::at(&call.paths.workspace));
+    let contract = match revision {
+        Some(revision) => {
+            Contract::at(
+                &git,
+                &git.commit_of(revision).await?.with_context(|| format!("there is no commit or branch {revision}"))?,
+            )
+            .await?
+        }
+        None => Contract::in_folder(&call.paths.workspace)?,
+    };
+    let mut warnings = config.warnings();
+    warnings.extend(
+        contract.missing_programs().iter().map(|program| format!("{program} is needed, and is not installed here")),
+    );
+    let unusable = contract.agents.iter().filter_map(|name| workspace::choose_agent(&config, name, &contract).err());
+    warnings.extend(unusable.map(|why| format!("a preferred agent is passed over: {why}")));
+    call.report(&json!({ "contract": contract, "warnings": warnings }), || {
+        let counts = [
+            (contract.validations.len(), "validation"),
+            (contract.protected_paths.len(), "protected path"),
+            (contract.instructions.len(), "instruction"),
+        ];
+        let verdict = match &contract.file {
+            Some(file) => format!(
+                "{file} is valid, with {}. It applies as it is on the base branch.",
+                counts.map(|(count, noun)| text::count(count, noun)).join(", ")
+            ),
+            None => "The settings are valid. There is no contract: .kitty/contract.toml would be one.".into(),
+        };
+        [vec![verdict], warnings].concat().join("\n")
+    })
 }
 
 fn parse_name(spelled: &str, presets: &Presets) -> Result<Name> {

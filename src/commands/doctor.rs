@@ -98,6 +98,12 @@ async fn examine(config: &Config, offline: bool, findings: &mut Findings) {
         }
         Err(error) => findings.check("provider", Err(error)),
     }
+    for outcome in super::ship::forge::examine(config, offline).await {
+        match outcome {
+            Ok((detail, false)) => findings.warn("forge", [detail]),
+            outcome => findings.check("forge", outcome.map(|(detail, _)| detail)),
+        }
+    }
     for finding in &mut findings.0 {
         finding.detail = config.secrets.redact(&finding.detail).into_owned();
     }

@@ -21,11 +21,11 @@ const MOST_SIGN_INS: usize = 2;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    command: Option<Command>,
+    pub command: Option<Command>,
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {
+pub enum Command {
     /// Try each server, and say how it stands
     List,
     /// Add one: `add NAME URL`, or `add NAME -- COMMAND...`
@@ -54,10 +54,30 @@ enum Command {
     Login { name: String },
     /// Forget its tokens
     Logout { name: String },
+    /// Be a server for other agents
+    Serve(Serve),
 }
 
 #[derive(Debug, clap::Args)]
-struct New {
+pub struct Serve {
+    #[command(subcommand)]
+    pub service: Service,
+    /// Listen here, for clients with the token, in place of standard input
+    #[arg(long, global = true, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:8765")]
+    pub http: Option<std::net::SocketAddr>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Service {
+    /// Read-only tools for a forge's projects
+    Forge {
+        /// [default: this repository's forge]
+        name: Option<String>,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct New {
     name: String,
     /// An address, or a command with its arguments
     #[arg(required = true)]
@@ -151,6 +171,7 @@ async fn carry_out(command: Command, config: &Config, hub: &Hub, call: &mut Invo
             log_in(&call.paths, &server, |address| visit(address, call.input)).await?;
             call.report(&json!({ "signed_in": server.name }), || format!("Signed in to {}.", server.name))
         }
+        Command::Serve(_) => bail!("a server is started by its client, or from a shell"),
         Command::Logout { name } => {
             let had_any = log_out(&call.paths, &hub.server(&name)?)?;
             call.report(&json!({ "signed_out": name }), || {

@@ -10,19 +10,20 @@ mod import;
 mod init;
 pub mod lkb;
 pub mod login;
-mod mcp;
+pub mod mcp;
 mod memory;
 pub mod mentions;
 mod policy;
 pub mod roster;
 mod sessions;
+pub mod ship;
 mod skills;
 mod stats;
 mod status;
 mod team;
 pub mod transcript;
 mod trust;
-mod worktree;
+pub mod worktree;
 
 use std::io::{BufRead, Write};
 
@@ -45,8 +46,20 @@ pub enum Shared {
     History(history::History),
     /// Create, list or delete teams of agents
     Team(team::Args),
-    /// Create, list, merge, keep or remove worktrees
+    /// Worktrees and tasks' workspaces: list, look into, resume, merge or clean up
+    #[command(visible_alias = "ws")]
     Worktree(worktree::Args),
+    /// Make a workspace from a pull request or a branch of the remote
+    Checkout(worktree::Checkout),
+    /// Check this branch, commit it, push it, and open or update its pull request
+    Finish(ship::finish::Args),
+    /// Show CI for this commit, with the ends of the failed jobs' logs
+    Ci(crate::ship::ci::Bounds),
+    /// Read or comment on the project's issues and pull requests
+    Forge(ship::forge::Args),
+    /// Look for keys and tokens in the project
+    #[command(subcommand)]
+    Secrets(ship::secrets::Command),
     /// Add, list, try or remove MCP servers
     Mcp(mcp::Args),
     /// List the skills, with how useful each has been
@@ -95,6 +108,17 @@ impl Shared {
             Self::History(command) => history::run(command, call).await,
             Self::Team(args) => team::run(args, call).await,
             Self::Worktree(args) => worktree::run(args, call).await,
+            Self::Checkout(args) => {
+                worktree::run(worktree::Args { command: Some(worktree::Command::Checkout(args)) }, call).await
+            }
+            Self::Finish(args) => {
+                call.at_bench(async |steps, onlooker, call| ship::finish::run(args, steps, onlooker, call).await).await
+            }
+            Self::Ci(bounds) => {
+                call.at_bench(async |steps, onlooker, call| ship::ci::run(bounds, steps, onlooker, call).await).await
+            }
+            Self::Forge(args) => ship::forge::run(args, call).await,
+            Self::Secrets(command) => ship::secrets::run(command, call).await,
             Self::Mcp(args) => mcp::run(args, call).await,
             Self::Skills => skills::run(call),
             Self::Memory(args) => memory::run(args, call).await,
@@ -103,7 +127,7 @@ impl Shared {
             Self::Stats(args) => stats::run(&args, call),
             Self::Import(args) => import::run(args, call),
             Self::Status => status::run(call),
-            Self::Config(args) => config::run(args, call),
+            Self::Config(args) => config::run(args, call).await,
             Self::Init => init::run(call),
             Self::Login(args) => login::run(args, call),
             Self::Trust(args) => trust::run(&args, call),
@@ -113,6 +137,13 @@ impl Shared {
             Self::Doctor(args) => doctor::run(&args, call).await,
         }
     }
+}
+
+/// Takes the place of the global option, so that `-m` can mean a message, as it does to Git.
+#[derive(Debug, clap::Args)]
+pub struct LongModel {
+    #[arg(long, hide = true)]
+    model: Option<String>,
 }
 
 /// A failure that the command's output has already explained.

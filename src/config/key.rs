@@ -54,6 +54,8 @@ keys! {
     MaxDepth = "max_depth",
     WorktreeSetup = "worktree_setup",
     WorktreeCopy = "worktree_copy",
+    BranchPrefix = "branch_prefix",
+    RunPrograms = "run_programs",
     McpTimeout = "mcp_timeout",
     PassiveMemory = "passive_memory",
     EmbeddingsUrl = "embeddings_url",
@@ -106,7 +108,9 @@ impl Key {
             _ if raw.contains(char::is_control) => Err("one line of text".into()),
             Self::Provider => Ok(raw.to_lowercase()),
             Self::Model | Self::Profile | Self::CaFile | Self::WorktreeSetup | Self::WorktreeCopy => Ok(raw.into()),
-            Self::Fallback | Self::EmbeddingsModel | Self::SearchHeader => Ok(raw.into()),
+            Self::Fallback | Self::EmbeddingsModel | Self::SearchHeader | Self::BranchPrefix | Self::RunPrograms => {
+                Ok(raw.into())
+            }
             Self::Roles if raw.split(',').all(|pair| pair.contains('=')) => Ok(raw.into()),
             Self::Roles => Err("pairs such as explorer=fast, summary=claude-haiku-4-5".into()),
             Self::ApiKey | Self::EmbeddingsKey | Self::SearchKey if raw.bytes().all(|byte| byte.is_ascii_graphic()) => {
@@ -178,7 +182,7 @@ impl Key {
             // A small one would throw the person's history away.
             Self::CheckpointQuota => Untrusted::Never,
             // They run a command, or spend more of the person's money at once.
-            Self::WorktreeSetup | Self::MaxAgents | Self::MaxDepth => Untrusted::Never,
+            Self::WorktreeSetup | Self::RunPrograms | Self::MaxAgents | Self::MaxDepth => Untrusted::Never,
             // They send the person's words elsewhere, or keep them.
             Self::Roles | Self::Fallback | Self::PassiveMemory => Untrusted::Never,
             Self::EmbeddingsUrl | Self::EmbeddingsModel | Self::EmbeddingsKey => Untrusted::Never,

@@ -120,6 +120,7 @@ pub(super) struct Layer {
     pub warnings: Vec<String>,
     /// Values may quote the person's environment, and so may hold any of their secrets.
     pub expands_variables: bool,
+    pub has_forges: bool,
 }
 
 impl Layer {
@@ -178,11 +179,15 @@ impl Layer {
                     let settings = settings.get_ref().as_table().with_context(expected)?;
                     self.add_table(settings, Some(name.get_ref()), path, text)?;
                 }
+            } else if profile.is_none() && spelled.eq_ignore_ascii_case("forges") {
+                self.has_forges = true;
             } else if let Some(key) = Key::parse(spelled) {
                 let name = profile.map_or(Name::Own(key), |profile| Name::InProfile(profile.into(), key));
                 let plain = |value| scalar(value, text).map(String::from);
                 let raw: Option<Vec<_>> = match (value.get_ref(), key) {
-                    (DeValue::Array(values), Key::WorktreeCopy | Key::Fallback) => values.iter().map(plain).collect(),
+                    (DeValue::Array(values), Key::WorktreeCopy | Key::Fallback | Key::RunPrograms) => {
+                        values.iter().map(plain).collect()
+                    }
                     (DeValue::Table(roles), Key::Roles) => roles
                         .iter()
                         .map(|(role, route)| Some(format!("{}={}", role.get_ref(), plain(route)?)))

@@ -4,6 +4,7 @@
 //! `KITTY_HOME`. A profile ranks just below whichever of these chose it.
 
 mod assets;
+pub mod forges;
 pub mod front_matter;
 mod hooks;
 mod key;
@@ -55,6 +56,7 @@ pub struct Config {
     pub rules: Rules,
     pub hooks: Vec<Hook>,
     pub servers: Vec<mcp::Server>,
+    pub forges: Arc<[forges::Site]>,
     /// From `--allow`.
     pub allowed: Vec<Grant>,
     /// The project's settings that wait for `kitty trust`.
@@ -86,6 +88,11 @@ impl Config {
         let above = [Layer { settings: flags, ..Layer::default() }, Layer::of_environment(environment, &presets)?];
         let mut project = paths.project_settings().map(|folder| files(&folder)).transpose()?.unwrap_or_default();
         let home = files(&paths.home)?;
+        if project[1].has_forges {
+            project[1]
+                .warnings
+                .push("this project's [forges] is ignored: only config.toml in KITTY_HOME can name a forge".into());
+        }
         let mut trust = Trust::new(&paths);
         withhold_untrusted(
             &mut project,
@@ -99,8 +106,10 @@ impl Config {
         let mut warnings = layers.iter().flat_map(|layer| layer.warnings.clone()).collect();
         let servers = mcp::load(&paths, &mut trust, &mut warnings)?;
         let credentials = Vec::from_iter(servers.iter().flat_map(|server| server.spec.credentials()));
-        let secrets =
-            Secrets::new(key_variables.chain([Key::ApiKey.variable()]), keys, environment).hiding(credentials).into();
+        let forges = forges::load(&paths.home, environment)?;
+        let tokens = forges.iter().flat_map(forges::Site::tokens).filter_map(|token| token.value.clone());
+        let variables = key_variables.chain([Key::ApiKey.variable()]).chain(forges::variables(&forges));
+        let secrets = Secrets::new(variables, keys.chain(tokens), environment).hiding(credentials).into();
         let rules = Rules::load(&paths, &mut trust)?;
         let hooks = hooks::load(&paths, &mut trust, &mut warnings)?;
         let (held, layers) = (trust.held, with_profile(layers));
@@ -111,6 +120,7 @@ impl Config {
             rules,
             hooks,
             servers,
+            forges: forges.into(),
             allowed: Vec::new(),
             held,
             warnings,
@@ -233,6 +243,21 @@ impl Config {
         }
         warnings
     }
+}
+
+/// Reads fields whose names may be in any letter case. An error says which field it is about.
+pub fn in_any_case<T: serde::de::DeserializeOwned>(fields: serde_json::Value) -> Result<T> {
+    use serde_json::Value;
+    fn lowered(value: Value) -> Value {
+        match value {
+            Value::Object(fields) => {
+                fields.into_iter().map(|(name, value)| (name.to_lowercase(), lowered(value))).collect()
+            }
+            Value::Array(items) => items.into_iter().map(lowered).collect(),
+            other => other,
+        }
+    }
+    serde_path_to_error::deserialize(lowered(fields)).map_err(|error| anyhow::anyhow!("{error}"))
 }
 
 /// An address without the user name, password or query that could hold a secret.

@@ -59,6 +59,11 @@ impl Paths {
         self.home.join("worktrees")
     }
 
+    /// The projects that kitty has cloned for tasks.
+    pub fn clones(&self) -> PathBuf {
+        self.home.join("clones")
+    }
+
     /// Where a live session, or a keeper of its jobs, listens. Commands can read a session's own folder, so it is not there.
     pub fn socket(&self, session: &SessionId, kind: &str) -> PathBuf {
         self.home.join("sockets").join(format!("{session}.{kind}"))

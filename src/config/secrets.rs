@@ -31,7 +31,7 @@ const SHORTEST_SECRET: usize = 12;
 #[derive(Clone, Debug, Default)]
 pub struct Secrets {
     variables: Vec<String>,
-    /// The providers' keys.
+    /// The providers' keys and the forges' tokens.
     keys: Vec<String>,
     /// Those, and the environment's other credentials. Longest first, so that a key that contains another is hidden whole.
     values: Vec<String>,
@@ -77,6 +77,15 @@ impl Secrets {
         text
     }
 
+    /// The kind and place of each that [`Self::redact`] would hide.
+    pub fn find<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'static str, Range<usize>)> + 'a {
+        let own = self
+            .values
+            .iter()
+            .flat_map(|secret| memchr::memmem::find_iter(text.as_bytes(), secret).map(|at| at..at + secret.len()));
+        own.map(|place| ("one of your own keys", place)).chain(credentials_in(text))
+    }
+
     pub fn redact_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.redact(text).into_owned(),
@@ -86,7 +95,7 @@ impl Secrets {
         }
     }
 
-    /// kitty's environment, less each variable that is named for a provider's key or holds one.
+    /// kitty's environment, less each variable that is named for a provider's key or a forge's token, or holds one.
     pub fn clean_environment(&self) -> Vec<(OsString, OsString)> {
         let is_clean = |(name, value): &(OsString, OsString)| {
             !self.variables.iter().any(|variable| name.eq_ignore_ascii_case(variable))

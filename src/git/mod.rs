@@ -1,11 +1,14 @@
-//! Questions about the person's repository. Nothing here runs its hooks, and only kitty's own worktrees are written to.
+//! The person's repository. Nothing here runs its hooks outside the sandbox.
 
+mod command;
 pub mod diff;
+pub mod history;
 mod layout;
 pub mod worktree;
 
 use std::path::{Path, PathBuf};
 
+pub use command::{Git, ensure_branch_name};
 use git2::Repository;
 pub use layout::Layout;
 

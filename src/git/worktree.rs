@@ -3,17 +3,25 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Git;
 use crate::util::fs;
 
-/// At `commit`, and on a new branch if one is named.
+/// On the branch, if one is named, which starts at `commit` unless it is there already.
 pub fn add(source: &Path, path: &Path, branch: Option<&str>, commit: &str) -> Result<()> {
-    let start = branch.map_or(vec!["--detach"], |branch| vec!["-b", branch]);
+    let (start, commit) = match branch {
+        Some(branch) if has_branch(source, branch) => (Vec::new(), branch),
+        Some(branch) => (vec!["-b", branch], commit),
+        None => (vec!["--detach"], commit),
+    };
     let words = [&["worktree", "add", "--quiet", "--force", "--force"][..], &start, &["--"]].concat();
     git(source, path, words.into_iter().map(OsStr::new).chain([path.as_os_str(), commit.as_ref()]))
+}
+
+pub fn has_branch(source: &Path, branch: &str) -> bool {
+    super::Repo::open(source).is_some_and(|repo| repo.has_commit(&format!("refs/heads/{branch}")))
 }
 
 /// Whatever is in it, and however much of it was made.
@@ -37,16 +45,7 @@ fn git<'a>(source: &Path, worktree: &Path, words: impl IntoIterator<Item = &'a O
     fs::create_private_dir(folder)?;
     // One at a time. Git itself holds the lock, as its input, so one that outlives a crash is waited for too.
     let lock = File::open(folder).and_then(|lock| lock.lock().map(|()| lock))?;
-    let mut command = Command::new("git");
-    command
-        .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-C"])
-        .arg(source)
-        .args(words)
-        .stdin(lock);
-    let output = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"]
-        .iter()
-        .fold(&mut command, |command, name| command.env_remove(name))
-        .output();
+    let output = Git::at(source).command().args(words).stdin(lock).output();
     let output = output.context("cannot run git, which worktrees need")?;
     ensure!(output.status.success(), "git says: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(())

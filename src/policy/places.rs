@@ -64,7 +64,8 @@ impl Places {
         if let Some(home) = home.as_ref().filter(|home| home.starts_with(&paths.workspace)) {
             read_only.extend(dot_files(home));
         }
-        let revealed = vec![own.to_owned(), paths.home.join("hooks"), paths.home.join("skills")];
+        let mut revealed = vec![own.to_owned(), paths.home.join("hooks"), paths.home.join("skills")];
+        revealed.extend(paths.origin.starts_with(paths.clones()).then(|| paths.origin.join(".git")));
         Self {
             workspace: paths.workspace.clone(),
             home,

@@ -17,6 +17,7 @@ mod signals;
 mod subscription;
 mod teams;
 mod workspace;
+mod worktrees;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -164,10 +164,11 @@ impl Skill {
 
     /// Fails unless this machine has all that it requires.
     pub fn check(&self) -> Result<()> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let is_there = |program: &&String| std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
-        let programs =
-            self.programs.iter().filter(|program| !is_there(program)).map(|program| format!("the program {program}"));
+        let programs = self
+            .programs
+            .iter()
+            .filter(|program| !fs::is_on_path(program))
+            .map(|program| format!("the program {program}"));
         let variables = self
             .variables
             .iter()

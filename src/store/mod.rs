@@ -35,6 +35,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../assets/migrations/3.sql")),
     M::up(include_str!("../../assets/migrations/4.sql")),
     M::up(include_str!("../../assets/migrations/5.sql")),
+    M::up(include_str!("../../assets/migrations/6.sql")),
 ];
 
 /// A commit takes some tens of microseconds, so callers share one connection and call it in place.

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Target, blocking, text_of};
+use super::{Target, blocking};
 use crate::config::REDACTED;
 use crate::net::{self, Hop, Response};
 use crate::policy::{Destination, Effect, Reach};
@@ -161,7 +161,7 @@ impl Request {
             request.headers.insert("content-type", "application/json".parse()?);
         }
         for (name, value) in &self.headers {
-            let value = text_of(value);
+            let value = text::of_json(value);
             ensure!(
                 !value.contains(REDACTED),
                 "{REDACTED} only stands in for a secret; a suite's save can pass one on unseen"
@@ -272,7 +272,7 @@ impl Request {
 
 /// A string that is only a slot takes the saved value's own type.
 fn filled(value: &Value, saved: &BTreeMap<String, Value>) -> Value {
-    let put = |text: String, (slot, value): (&String, &Value)| text.replace(slot, &text_of(value));
+    let put = |text: String, (slot, value): (&String, &Value)| text.replace(slot, &text::of_json(value));
     match value {
         Value::String(text) => saved.get(text).cloned().unwrap_or_else(|| saved.iter().fold(text.clone(), put).into()),
         Value::Array(items) => items.iter().map(|item| filled(item, saved)).collect(),

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value, json};
 
-use super::{image, interruptibly, text_of};
+use super::{image, interruptibly};
 use crate::config::mcp::Server;
 use crate::mcp::{Answer, Form, Link, Piece};
 use crate::policy::{Effect, RemoteCall};
@@ -93,11 +93,15 @@ impl Request {
             link.call(&self.tool, arguments, |form| fill_in(form, &self.server.name, call)).await?
         } else if let Some(prompt) = arguments.remove("prompt") {
             let given = arguments.get("arguments").and_then(Value::as_object).into_iter().flatten();
-            link.prompt(&text_of(&prompt), given.map(|(name, value)| (name.clone(), text_of(value).into())).collect())
-                .await?
+            link.prompt(
+                &text::of_json(&prompt),
+                given.map(|(name, value)| (name.clone(), text::of_json(value).into())).collect(),
+            )
+            .await?
         } else {
             let uri = arguments.remove("resource").or(arguments.remove("uri"));
-            link.read(&text_of(&uri.context("give a resource or a prompt, or use SERVER/TOOL to call a tool")?)).await?
+            link.read(&text::of_json(&uri.context("give a resource or a prompt, or use SERVER/TOOL to call a tool")?))
+                .await?
         };
         let (mut result, mut parts) = (ToolResult::default(), Vec::new());
         for piece in answer.pieces {
@@ -146,7 +150,7 @@ async fn fill_in(form: Form, server: &str, call: &Call<'_>) -> Option<Map<String
             .filter(|(at, value)| !values[..*at].contains(value))
             .map(|(_, value)| value.clone())
             .collect();
-        let choices = values.iter().map(text_of);
+        let choices = values.iter().map(text::of_json);
         let choices = choices.chain((!form.requires(name)).then(|| LEAVE_OUT.into())).collect();
         let about = [&field["title"], &field["description"]]
             .iter()

@@ -124,8 +124,3 @@ fn interruptibly<'a>(
         call.limits.cancel.run_until_cancelled(work).await.ok_or_else(interrupted)?.map_err(ToolError::failed)
     })
 }
-
-/// A string without its quotes, and anything else as JSON.
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}

@@ -52,8 +52,13 @@ impl Request {
         let named = || worktree::named(scope, self.name.as_deref().context("give the worktree's name")?);
         result.text = match self.action {
             Verb::Create => {
-                let (worktree, failure) =
-                    worktree::create_ready(call.steps, self.name.as_deref(), call.limits.cancel).await?;
+                let (worktree, failure) = worktree::create_ready(
+                    call.steps,
+                    self.name.as_deref(),
+                    worktree::Start::Branch,
+                    call.limits.cancel,
+                )
+                .await?;
                 format!("Created {}\n{}", worktree.line(scope).await, failure.unwrap_or_default()).trim_end().into()
             }
             Verb::List => {

@@ -70,6 +70,23 @@ pub fn both_ends(text: &str, bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..]))
 }
 
+/// About its last `bytes` bytes, from the start of a line unless that would lose much.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    let start = text.ceil_char_boundary(text.len().saturating_sub(bytes));
+    let whole_lines = text[start..].split_once('\n').filter(|(_, rest)| start > 0 && rest.len() > bytes / 2);
+    whole_lines.map_or(&text[start..], |(_, rest)| rest).trim_end()
+}
+
+/// A string without its quotes, and anything else as JSON.
+pub fn of_json(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+/// Its words with dashes between, fit for the name of a folder or a branch.
+pub fn slug(text: &str) -> String {
+    Vec::from_iter(text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())).join("-")
+}
+
 /// The candidate that `word` is probably a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();

@@ -23,8 +23,8 @@ use crate::git::{self, Repo};
 use crate::protocol::{CallId, CallStatus, ChangeId, SessionId, ToolCall, any_path};
 use crate::step::{Caller, Limits, Scope, Steps};
 use crate::store::lock::SessionLock;
-use crate::store::sessions;
 use crate::store::workspaces::WorkspaceId;
+use crate::store::{Store, sessions};
 use crate::util::text;
 
 const SET_UP_MILLIS: u64 = 30 * 60_000;
@@ -51,10 +51,12 @@ pub struct Worktree {
     ready: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub enum Start {
     /// At HEAD, on a branch of its own.
     Branch,
+    /// A branch that is there already stays where it is, and what it has beyond `commit` counts as the worktree's own.
+    At { branch: String, commit: String, may_exist: bool },
     /// With the source's files as they are now, and no branch.
     Present,
 }
@@ -78,6 +80,11 @@ pub fn list(scope: &Scope) -> Result<Vec<Worktree>> {
         .into_iter()
         .filter(|worktree| worktree.is_whole)
         .collect())
+}
+
+/// Every project's, each with its project.
+pub fn everywhere(store: &Store) -> Result<Vec<(WorkspaceId, Worktree)>> {
+    store.read(rows::everywhere)
 }
 
 pub fn find(scope: &Scope, name: &str) -> Result<Option<Worktree>> {
@@ -108,10 +115,14 @@ pub async fn create(source: &Scope, name: Option<&str>, start: Start) -> Result<
         Some(remains) => remains.discard(source).await?,
         None => {}
     }
-    let branch = (start == Start::Branch).then(|| format!("kitty/{name}"));
-    if let Some(branch) = branch.as_ref().filter(|branch| {
-        Repo::open(&source.paths.workspace).is_some_and(|repo| repo.has_commit(&format!("refs/heads/{branch}")))
-    }) {
+    let (branch, commit, may_exist) = match &start {
+        Start::Branch => (Some(branch_for(&source.config, &name)?), commit, false),
+        Start::At { branch, commit, may_exist } => (Some(branch.clone()), commit.clone(), *may_exist),
+        Start::Present => (None, commit, false),
+    };
+    if let Some(branch) =
+        branch.as_ref().filter(|branch| !may_exist && git::worktree::has_branch(&source.paths.workspace, branch))
+    {
         bail!("the branch {branch} is left from an earlier worktree; choose another name, or delete that branch");
     }
     let path = source.paths.worktrees().join(source.board.project.0.to_string()).join(&name);
@@ -143,13 +154,19 @@ pub async fn create(source: &Scope, name: Option<&str>, start: Start) -> Result<
     worktree.save(source).map(|()| worktree)
 }
 
-/// On a branch of its own, and set up. Also returns what went wrong with that, if anything.
+pub fn branch_for(config: &Config, name: &str) -> Result<String> {
+    let branch = config.value(Key::BranchPrefix).unwrap_or("kitty/".to_owned()) + name;
+    git::ensure_branch_name(&branch).map(|()| branch)
+}
+
+/// Made and set up. Also returns what went wrong with that, if anything.
 pub async fn create_ready(
     source: &Steps,
     name: Option<&str>,
+    start: Start,
     cancel: &CancellationToken,
 ) -> Result<(Worktree, Option<String>)> {
-    let mut worktree = create(&source.scope, name, Start::Branch).await?;
+    let mut worktree = create(&source.scope, name, start).await?;
     let inside = Steps { scope: worktree.scope(&source.scope).await?.into(), ..source.clone() };
     let failure = worktree.set_up(&inside, cancel).await?;
     worktree.begin_work(&source.scope).await.map(|()| (worktree, failure))

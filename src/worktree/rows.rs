@@ -16,6 +16,10 @@ pub fn all(db: &Connection, project: WorkspaceId) -> Result<Vec<Worktree>> {
     bodies(db, "SELECT body FROM worktrees WHERE project = ? ORDER BY body ->> 'created'", [project.0])
 }
 
+pub fn everywhere(db: &Connection) -> Result<Vec<(WorkspaceId, Worktree)>> {
+    bodies(db, "SELECT json_array(project, json(body)) FROM worktrees ORDER BY project", [])
+}
+
 pub fn named(db: &Connection, project: WorkspaceId, name: &str) -> Result<Option<Worktree>> {
     Ok(bodies(db, "SELECT body FROM worktrees WHERE project = ? AND name = ?", params![project.0, name])?.pop())
 }

@@ -6,8 +6,10 @@ use std::path::Path;
 const LAYERS: &[&str] = &[
     "cli",
     "tui",
+    "serve",
     "commands",
     "runtime",
+    "ship",
     "tools",
     "agent",
     "worktree",
@@ -17,6 +19,7 @@ const LAYERS: &[&str] = &[
     "board",
     "checkpoint",
     "mcp",
+    "forge",
     "net",
     "memory",
     "skills",
@@ -49,7 +52,10 @@ fn imports_point_down() {
             for path in source.split("crate::").skip(1) {
                 let used = path.split(|c: char| !c.is_alphanumeric()).next().unwrap();
                 assert!(LAYERS[rank..].contains(&used), "{file} uses crate::{}", path.lines().next().unwrap());
-                assert!(used != "store" || !["cli", "tui", "commands"].contains(&name), "{file} opens the database");
+                assert!(
+                    used != "store" || !["cli", "tui", "serve", "commands"].contains(&name),
+                    "{file} opens the database"
+                );
             }
         }
     }

@@ -21,6 +21,7 @@ mod sandbox;
 mod sessions;
 mod settings;
 mod shell;
+mod ship;
 mod support;
 mod task;
 mod toolchains;

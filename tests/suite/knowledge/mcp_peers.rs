@@ -1,19 +1,12 @@
 //! Against the protocol's own reference server and its conformance suite, which are installed from the npm registry.
 
-use std::process::Command;
 use std::sync::LazyLock;
 
 use super::*;
 
 static PROGRAMS: LazyLock<String> = LazyLock::new(|| {
-    let folder = format!("{}/mcp-peers", env!("CARGO_TARGET_TMPDIR"));
     let packages = ["@modelcontextprotocol/server-everything@2026.8.31", "@modelcontextprotocol/conformance@0.1.16"];
-    let install = Command::new("npm")
-        .args(["install", "--ignore-scripts", "--no-audit", "--prefix", &folder])
-        .args(packages)
-        .output();
-    Run::from(install.expect("this needs Node 22 or later, with npm")).ok();
-    format!("{folder}/node_modules/.bin:{}", std::env::var("PATH").unwrap())
+    format!("{}/.bin:{}", npm_install("mcp-peers", &packages), std::env::var("PATH").unwrap())
 });
 
 const NOT_SUPPORTED: [&str; 2] = [

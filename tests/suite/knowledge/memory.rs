@@ -104,7 +104,7 @@ fn passive_memory_is_off_until_enabled_and_then_recalls_and_captures_in_the_open
 
 #[test]
 fn embeddings_find_what_words_do_not_and_their_failure_costs_only_that() {
-    let site = web::Site::new(|request| {
+    let site = Site::new(|request| {
         let texts = serde_json::from_str::<Value>(request.rsplit("\n\n").next().unwrap()).unwrap()["input"].clone();
         let vector = |text: &Value| {
             if ["car", "automobile"].iter().any(|word| text.to_string().contains(word)) {

@@ -14,8 +14,6 @@ use serde_json::{Value, json};
 use crate::support::key::*;
 use crate::support::*;
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
-
 /// The tool results of a task that is run with these flags.
 #[track_caller]
 fn results_with(desk: &Desk, flags: &[&str], script: impl IntoIterator<Item = Reply>) -> Vec<String> {

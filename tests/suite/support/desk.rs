@@ -227,6 +227,12 @@ impl Desk {
         listed.as_array().unwrap().iter().map(|change| change["id"].to_string()).collect()
     }
 
+    /// Runs a shell line, in which `kitty` is the one under test.
+    pub fn line(&self, line: &str) -> Run {
+        let script = format!("kitty() {{ {} \"$@\"; }}; {line}", env!("CARGO_BIN_EXE_kitty"));
+        self.program("bash").args(["-ec", &script]).output().unwrap().into()
+    }
+
     /// Runs a board command, given as in a shell.
     pub fn lkb(&self, line: &str) -> Run {
         self.command(&["lkb"]).args(shlex::split(line).unwrap()).output().unwrap().into()

@@ -1,5 +1,6 @@
 mod desk;
 mod model;
+mod site;
 mod snapshot;
 mod terminal;
 mod wires;
@@ -8,10 +9,22 @@ use std::time::{Duration, Instant};
 
 pub use desk::{Desk, KEY, Run, Tree};
 pub use model::{Model, Reply, Request, agent, bash, call, say, serve_connection, task, using};
+pub use site::{Site, path_of};
 pub use terminal::{KITTY, Terminal, key};
 
 /// The value of `KITTY_PROVIDER` for each wire.
 pub const WIRES: [&str; 3] = ["openai-compatible", "openai", "anthropic"];
+
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+/// Installs these from the npm registry, and returns their `node_modules`.
+pub fn npm_install(name: &str, packages: &[&str]) -> String {
+    let folder = format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"));
+    let mut install = std::process::Command::new("npm");
+    install.args(["install", "--ignore-scripts", "--no-audit", "--prefix", &folder]).args(packages);
+    Run::from(install.output().expect("this needs Node 22 or later, with npm")).ok();
+    folder + "/node_modules"
+}
 
 /// Waits for something that is bound to happen. The limit only ends a test that has already failed.
 #[track_caller]

@@ -1,0 +1,4 @@
+//! kitty as a server for other programs.
+
+pub mod forge;
+pub mod mcp;

@@ -1,0 +1,112 @@
+//! Looking for secrets in what is about to be published.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::config::Secrets;
+use crate::git::history::{Range, Version};
+use crate::git::{Git, Repo};
+use crate::util::{fs, text};
+
+/// Forges refuse larger files too.
+const LARGEST: usize = 100 << 20;
+const MOST_IN_A_FILE: usize = 100;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Scan {
+    pub findings: Vec<Finding>,
+    /// The files that could not be looked at.
+    pub unread: Vec<String>,
+}
+
+/// It never holds the secret itself.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub path: String,
+    pub line: usize,
+    pub kind: &'static str,
+    /// `None` for what is not committed.
+    pub commit: Option<String>,
+}
+
+impl Finding {
+    pub fn describe(&self) -> String {
+        let commit = self.commit.as_ref().map(|commit| format!(", in commit {commit:.10}")).unwrap_or_default();
+        format!("{}:{}: {}{commit}", text::escaped(&self.path), self.line, self.kind)
+    }
+}
+
+impl Scan {
+    /// Every file that is tracked or would be, as it is now.
+    pub async fn of_files(workspace: &Path, secrets: Arc<Secrets>) -> Result<Self> {
+        let listing = Git::at(workspace)
+            .succeed(&["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate"])
+            .await?
+            .stdout;
+        let workspace = workspace.to_owned();
+        let scan = move || {
+            let mut scan = Self::default();
+            for name in listing.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+                let (path, name) = (workspace.join(OsStr::from_bytes(name)), String::from_utf8_lossy(name));
+                match fs::read_bytes(&path, LARGEST as u64) {
+                    Ok(contents) => scan.look(
+                        Version {
+                            commit: None,
+                            path: &name,
+                            contents: Some(&contents.unwrap_or_default()),
+                            earlier: &Vec::new,
+                        },
+                        &secrets,
+                    ),
+                    Err(error) if error.kind() == ErrorKind::IsADirectory || path.is_symlink() => {}
+                    Err(_) => scan.unread.push(name.into()),
+                }
+            }
+            scan
+        };
+        Ok(tokio::task::spawn_blocking(scan).await?)
+    }
+
+    /// What the commits after `since` bring, up to `head`, and what `tree` would bring after those.
+    pub async fn of_commits(
+        workspace: &Path,
+        secrets: Arc<Secrets>,
+        [since, tree]: [Option<&str>; 2],
+        head: &str,
+    ) -> Result<Self> {
+        let (workspace, [since, tree], head) =
+            (workspace.to_owned(), [since, tree].map(|id| id.map(String::from)), head.to_owned());
+        let scan = move || {
+            let (repo, mut scan) = (Repo::open(&workspace).context("the repository cannot be read")?, Self::default());
+            let range = Range { since: since.as_deref(), head: &head, tree: tree.as_deref(), largest: LARGEST };
+            repo.each_version(&range, |version| scan.look(version, &secrets)).context("the commits cannot be read")?;
+            Ok(scan)
+        };
+        tokio::task::spawn_blocking(scan).await?
+    }
+
+    /// Bytes that are not text are looked at too. A secret that the file had before is not brought by this version.
+    pub(super) fn look(&mut self, Version { commit, path, contents, earlier }: Version, secrets: &Secrets) {
+        let path = if path.is_empty() { "(the message)" } else { path };
+        let Some(contents) = contents else { return self.unread.push(path.into()) };
+        let text = encoding_rs::UTF_8.decode(contents).0;
+        let mut found = secrets.find(&text).peekable();
+        let earlier = if found.peek().is_some() { earlier() } else { return };
+        let earlier = Vec::from_iter(earlier.iter().map(|bytes| encoding_rs::UTF_8.decode(bytes).0));
+        let is_new = |secret: &str| !earlier.iter().any(|earlier| earlier.contains(secret));
+        let new = found.filter(|(_, place)| is_new(&text[place.clone()])).take(MOST_IN_A_FILE);
+        let mut lines = Vec::from_iter(
+            new.map(|(kind, place)| (memchr::memchr_iter(b'\n', text[..place.start].as_bytes()).count() + 1, kind)),
+        );
+        lines.sort_by_key(|(line, _)| *line);
+        lines.dedup_by_key(|(line, _)| *line);
+        let finding = |(line, kind)| Finding { path: path.into(), line, kind, commit: commit.map(|id| id.to_string()) };
+        self.findings.extend(lines.into_iter().map(finding));
+    }
+}

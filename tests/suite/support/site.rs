@@ -1,0 +1,55 @@
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+/// A web server on loopback. Its script gets each request's text, and gives a status, any headers, an empty line and a body.
+pub struct Site {
+    pub url: String,
+    pub grant: String,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Site {
+    pub fn new(script: impl Fn(&str) -> String + Send + 'static) -> Self {
+        let (listener, requests) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Vec::new())));
+        let (address, seen) = (listener.local_addr().unwrap(), requests.clone());
+        std::thread::spawn(move || {
+            for connection in listener.incoming().flatten() {
+                let mut reader = BufReader::new(&connection);
+                let head =
+                    Vec::from_iter(reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
+                let mut body = vec![
+                    0;
+                    head.iter()
+                        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())
+                        .unwrap_or(0)
+                ];
+                reader.read_exact(&mut body).unwrap();
+                let request = format!("{}\n\n{}", head.join("\n"), String::from_utf8(body).unwrap());
+                let answer = script(&request);
+                seen.lock().unwrap().push(request);
+                let (head, body) = answer.split_once("\n\n").unwrap();
+                write!(
+                    &connection,
+                    "HTTP/1.1 {}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
+                    head.replace('\n', "\r\n"),
+                    body.len()
+                )
+                .ok();
+            }
+        });
+        Self { url: format!("http://{address}"), grant: format!("--allow=port:{}", address.port()), requests }
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    pub fn at(&self, path: &str) -> String {
+        format!("{}{path}", self.url)
+    }
+}
+
+pub fn path_of(request: &str) -> &str {
+    request.split(' ').nth(1).unwrap()
+}
