@@ -25,7 +25,8 @@ use crate::config::{Config, Flags, Paths};
 use crate::job::keeper;
 use crate::runtime::{self, Runtime, crash};
 use crate::util::text;
-use crate::{serve, tui};
+use crate::serve;
+use crate::tui;
 
 pub fn main() -> ExitCode {
     // The helper processes are this binary under other names. They start before anything that they do not need.
