@@ -24,9 +24,9 @@ use crate::commands::{Input, Interrupted, Invocation, Reported, Shared, lkb, mcp
 use crate::config::{Config, Flags, Paths};
 use crate::job::keeper;
 use crate::runtime::{self, Runtime, crash};
-use crate::util::text;
 use crate::serve;
 use crate::tui;
+use crate::util::text;
 
 pub fn main() -> ExitCode {
     // The helper processes are this binary under other names. They start before anything that they do not need.

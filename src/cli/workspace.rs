@@ -176,5 +176,6 @@ fn onlooker(cancel: &CancellationToken) -> Onlooker<'_> {
 
 fn run_in(runtime: Runtime, command: Vec<OsString>) -> Result<ExitCode> {
     std::env::set_current_dir(&runtime.config.paths.folder)?;
+    let _stay = crate::worktree::occupy(&runtime.config.paths.workspace);
     block_on(exec::run(exec::Args { git_hook: false, command }, runtime))
 }

@@ -32,7 +32,7 @@ use clap::Subcommand;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, Flags, Paths};
+use crate::config::{Config, Flags, Paths, Secrets};
 use crate::runtime::{Handle, Runtime};
 use crate::util::text;
 
@@ -206,6 +206,16 @@ impl Invocation<'_> {
             true => Ok(writeln!(self.out, "{}", text::json(data)?)?),
             false => self.say(&prose()),
         }
+    }
+
+    /// For what has come from outside.
+    fn report_redacted(
+        &mut self,
+        secrets: &Secrets,
+        data: &impl Serialize,
+        prose: impl FnOnce() -> String,
+    ) -> Result<()> {
+        self.report(&secrets.redacted(data)?, || secrets.redact(&prose()).into_owned())
     }
 
     fn say(&mut self, prose: &str) -> Result<()> {

@@ -98,7 +98,7 @@ pub struct Checkout {
     /// A pull request's number or address, or a branch
     #[arg(value_name = "PULL | BRANCH")]
     from: String,
-    /// The worktree's [default: the end of the branch's]
+    /// The worktree's [default: from the branch's]
     #[arg(long)]
     name: Option<String>,
 }
@@ -161,7 +161,10 @@ async fn carry_out(command: Command, steps: &Steps, onlooker: Onlooker<'_>, call
     let (scope, open) = (&*steps.scope, || Branch::open(steps, None, None, onlooker));
     match command {
         Command::Create { name } => {
-            made(worktree::create_ready(steps, name.as_deref(), Start::Branch, &call.cancel).await?, call)
+            let new = worktree::create_ready(steps, name.as_deref(), Start::Branch, &call.cancel).await?;
+            // An earlier branch of this name may have left one.
+            new.0.branch.iter().try_for_each(|branch| Record::default().save(scope, branch))?;
+            made(new, call)
         }
         Command::Checkout(Checkout { from, name }) => {
             made(workspace::checkout(steps, from.trim(), name.as_deref(), onlooker).await?, call)
@@ -176,15 +179,17 @@ async fn carry_out(command: Command, steps: &Steps, onlooker: Onlooker<'_>, call
         }
         Command::Commit { message, allow_secret_match, .. } => {
             let mut branch = open().await?;
+            branch.ensure_committable().await?;
             let tree = branch.present_tree().await?;
             ensure!(branch.git.run(&["rev-parse", "HEAD^{tree}"]).await? != tree, "there is nothing to commit");
-            let scan = Scan::of_commits(
+            let mut scan = Scan::of_commits(
                 &scope.paths.workspace,
                 scope.secrets.clone(),
                 [Some(&branch.head), Some(&tree)],
                 &branch.head,
             )
             .await?;
+            scan.look_at_message(&message, &scope.secrets);
             let found = Vec::from_iter(scan.findings.iter().map(Finding::describe)).join("\n  ");
             ensure!(
                 found.is_empty() || allow_secret_match,
@@ -273,14 +278,7 @@ async fn status(branch: &Branch<'_>, call: &mut Invocation<'_>) -> Result<()> {
         count(&branch.base.commit).await?,
         count(branch.pushed().await?.as_ref().unwrap_or(&branch.base.commit)).await?,
     );
-    let listing = branch
-        .git
-        .run(&["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])
-        .await?;
-    let (changed, record) = (
-        Vec::from_iter(listing.split_terminator('\0').filter_map(|entry| Some(entry.get(3..)?.to_owned()))),
-        &branch.record,
-    );
+    let (changed, record) = (branch.git.status().await?.changed, &branch.record);
     let agent = record.agent.as_deref().unwrap_or(workspace::OWN_AGENT);
     let data = json!({
         "path": call.paths.workspace.to_string_lossy(), "branch": branch.name, "base": branch.base.branch, "head": branch.head, "goal": record.goal,

@@ -86,6 +86,13 @@ impl Secrets {
         own.map(|place| ("one of your own keys", place)).chain(credentials_in(text))
     }
 
+    /// Each string is looked at by itself, since JSON's escapes would hide a secret from the patterns.
+    pub fn redacted(&self, data: &impl serde::Serialize) -> serde_json::Result<Value> {
+        let mut value = serde_json::to_value(data)?;
+        self.redact_json(&mut value);
+        Ok(value)
+    }
+
     pub fn redact_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.redact(text).into_owned(),

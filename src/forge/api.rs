@@ -18,7 +18,7 @@ use crate::provider::http;
 use crate::util::text;
 
 const LARGEST_REPLY: usize = 32 << 20;
-const LOG_TAIL: usize = 1 << 20;
+pub(super) const LOG_TAIL: usize = 1 << 20;
 /// For the replies that are kept to be asked for again conditionally.
 const CACHE_BYTES: usize = 8 << 20;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -81,6 +81,17 @@ impl Api {
         Ok(())
     }
 
+    /// It writes nothing. A token that is known passes, even if it may not say whose it is.
+    pub async fn try_write_token(&self) -> Result<()> {
+        let site = &self.place.site;
+        if site.write_token.value.is_some() && site.write_token.value != site.read_token.value {
+            let request = self.client.get(self.url("/user")?).headers(self.headers(&site.write_token, None)?);
+            let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+            ensure!(response.status() != StatusCode::UNAUTHORIZED, self.refusal(response, &site.write_token).await);
+        }
+        Ok(())
+    }
+
     pub(super) async fn get(&self, path: &str) -> Result<Value> {
         self.json(&self.read(self.url(path)?).await?.body)
     }
@@ -89,8 +100,8 @@ impl Api {
         unless_missing(self.get(path).await)
     }
 
-    pub(super) async fn text(&self, path: &str) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.read(self.url(path)?).await?.body).into())
+    pub(super) async fn bytes(&self, path: &str) -> Result<Vec<u8>> {
+        Ok(self.read(self.url(path)?).await?.body.clone())
     }
 
     /// The items of every page, up to `most`.
@@ -252,6 +263,9 @@ impl Api {
                 other => Some(other.to_string()),
             });
         let advice = match (status.as_u16(), &token.value) {
+            (403 | 429, _) if text::of_json(&said["message"]).contains("rate limit") => {
+                ". Try again in a minute".into()
+            }
             (401 | 403 | 404, None) => format!(". If it needs a token, {}", how_to_set(token)),
             (401, _) => format!(". Check the token in {}", token.variable),
             (403 | 404, _) => format!(". Check the name, and what the token in {} may do", token.variable),
@@ -302,10 +316,12 @@ async fn token_of_gh(url: &str) -> Option<String> {
 }
 
 fn unless_missing<T>(outcome: Result<T>) -> Result<Option<T>> {
+    unless_refused(outcome, StatusCode::NOT_FOUND)
+}
+
+pub(super) fn unless_refused<T>(outcome: Result<T>, status: StatusCode) -> Result<Option<T>> {
     match outcome {
-        Err(error) if error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.status == StatusCode::NOT_FOUND) => {
-            Ok(None)
-        }
+        Err(error) if error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.status == status) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -337,5 +353,5 @@ fn rate_limit(response: &Response) -> Option<Duration> {
         || response.status() == StatusCode::FORBIDDEN && (is_spent || asked.is_some());
     let reset = number(&["x-ratelimit-reset", "ratelimit-reset"]).filter(|_| is_spent);
     let until_reset = reset.map(|reset| reset.saturating_sub(Timestamp::now().as_second().cast_unsigned()));
-    is_limited.then(|| Duration::from_secs(asked.or(until_reset).unwrap_or(5)))
+    is_limited.then(|| Duration::from_secs(asked.or(until_reset).unwrap_or(LONGEST_WAIT.as_secs())))
 }

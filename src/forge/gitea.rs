@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
+use super::api::unless_refused;
 use super::{Api, Forge, Issue, IssueId, Job, Kind, MOST, MOST_PIPELINES, Pipeline, PullNumber, Revision};
-use super::{encoded, issues_among, label_filter, text};
+use super::{Rights, encoded, issues_among, label_filter, rights_as_collaborator, text};
 
 pub struct Gitea(pub Api);
 
@@ -18,6 +19,16 @@ fn is_called(label: &Value, name: &str) -> bool {
 impl Forge for Gitea {
     fn api(&self) -> &Api {
         &self.0
+    }
+
+    /// Only an administrator may ask. Anyone may list those who can be given an issue, which takes rights.
+    async fn rights(&self, user: &str) -> Result<Rights> {
+        if let Some(rights) = unless_refused(rights_as_collaborator(self, user).await, StatusCode::FORBIDDEN)? {
+            return Ok(rights);
+        }
+        let members = self.0.list(&format!("{}/assignees", self.root()), MOST).await?;
+        let is_member = members.iter().any(|member| text(member, &["/login"]).eq_ignore_ascii_case(user));
+        Ok(if is_member { Rights::Write } else { Rights::None })
     }
 
     async fn issues(&self, labels: &[String]) -> Result<Vec<Issue>> {
@@ -63,7 +74,7 @@ impl Forge for Gitea {
     }
 
     async fn diff(&self, number: PullNumber) -> Result<String> {
-        self.0.text(&format!("{}.diff", self.pull_path(number))).await
+        Ok(String::from_utf8_lossy(&self.0.bytes(&format!("{}.diff", self.pull_path(number))).await?).into())
     }
 
     /// Forgejo's runs have another shape, and are known by the statuses that they set.

@@ -1,11 +1,17 @@
 //! Gitee, and GitCode, whose API follows it but for CI.
 
+use std::io::{Cursor, Read};
+
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::json;
+use zip::ZipArchive;
 
+use super::api::LOG_TAIL;
 use super::{Api, Forge, IssueId, Job, Kind, MOST, MOST_PIPELINES, Pipeline, PullNumber, Revision, Thread, encoded};
+
+const LONGEST_LOG: u64 = 64 << 20;
 
 pub struct Gitee(pub Api);
 
@@ -73,6 +79,12 @@ impl Forge for Gitee {
 
     async fn log(&self, pipeline: &str, job: &str) -> Result<String> {
         ensure!(!pipeline.is_empty(), "give the job's pipeline too");
-        self.0.tail(&format!("{}/{}/jobs/{}/download_log", self.runs_path()?, encoded(pipeline), encoded(job))).await
+        let path = format!("{}/{}/jobs/{}/download_log", self.runs_path()?, encoded(pipeline), encoded(job));
+        // It has a file for each step.
+        let (mut steps, mut log) = (ZipArchive::new(Cursor::new(self.0.bytes(&path).await?))?, Vec::new());
+        for step in 0..steps.len() {
+            steps.by_index(step)?.take(LONGEST_LOG - log.len() as u64).read_to_end(&mut log)?;
+        }
+        Ok(String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_TAIL)..]).into())
     }
 }

@@ -17,6 +17,23 @@ impl GitLab {
     async fn change_labels(&self, id: &IssueId, change: Value) -> Result<()> {
         self.0.write(Method::PUT, &format!("{}/issues/{}", self.root(), encoded(&id.0)), change).await.map(drop)
     }
+
+    /// Such a pipeline runs on a trial merge, and is given here as the commit's own.
+    async fn on_merged_results(&self, commit: &str) -> Result<Vec<Value>> {
+        let (commits, mut found) = (format!("{}/repository/commits", self.root()), Vec::new());
+        let pulls =
+            self.0.list_if_there(&format!("{commits}/{}/merge_requests", encoded(commit)), MOST_PIPELINES).await?;
+        for pull in pulls.iter().filter(|pull| pull["sha"] == commit) {
+            let newest = self.0.list(&format!("{}/pipelines", self.pull_path(Pull::of(pull)?.number)), 1).await?.pop();
+            let Some(mut pipeline) = newest.filter(|pipeline| pipeline["sha"] != commit) else { continue };
+            let merge = self.0.find(&format!("{commits}/{}", encoded(&text(&pipeline, &["/sha"])))).await?;
+            if merge.is_some_and(|merge| merge["parent_ids"][1] == commit) {
+                pipeline["sha"] = commit.into();
+                found.push(pipeline);
+            }
+        }
+        Ok(found)
+    }
 }
 
 /// GitLab carries out a line such as `/merge` in a description or a comment. With a mark before it, it is only text.
@@ -143,7 +160,11 @@ impl Forge for GitLab {
 
     async fn pipelines(&self, of: &Revision) -> Result<Vec<Pipeline>> {
         let path = format!("{}/pipelines?{}", self.root(), of.query("sha", "ref"));
-        self.0.list(&path, MOST_PIPELINES).await?.iter().map(Pipeline::of).collect()
+        let mut listed = self.0.list(&path, MOST_PIPELINES).await?;
+        if let Revision::Commit(commit) = of {
+            listed.splice(..0, self.on_merged_results(commit).await?);
+        }
+        listed.iter().map(Pipeline::of).collect()
     }
 
     async fn jobs(&self, pipeline: &str) -> Result<Vec<Job>> {

@@ -78,8 +78,7 @@ pub trait Forge: Send + Sync {
     }
 
     async fn rights(&self, user: &str) -> Result<Rights> {
-        let found = self.api().find(&format!("{}/collaborators/{}/permission", self.root(), encoded(user))).await?;
-        Ok(found.map(|found| Rights::named(&text(&found, &["/permission"]))).unwrap_or_default())
+        rights_as_collaborator(self, user).await
     }
 
     /// The open ones that have all of these labels.
@@ -140,7 +139,8 @@ pub trait Forge: Send + Sync {
     }
 
     async fn create_pull(&self, head: &Head, target: &str, title: &str, body: &str) -> Result<Pull> {
-        let fields = json!({ "head": head.spelled(), "base": target, "title": title, "body": body });
+        let mut fields = json!({ "base": target, "title": title, "body": body });
+        head.add_to(&mut fields, self.api().kind());
         Pull::of(&self.api().write(Method::POST, &format!("{}/pulls", self.root()), fields).await?)
     }
 
@@ -197,6 +197,11 @@ impl dyn Forge {
     pub async fn open_pull(&self, head: &Head) -> Result<Option<Pull>> {
         Ok(self.pulls(Some(head)).await?.into_iter().find(|pull| pull.is_from(head)))
     }
+}
+
+async fn rights_as_collaborator(forge: &(impl Forge + ?Sized), user: &str) -> Result<Rights> {
+    let found = forge.api().find(&format!("{}/collaborators/{}/permission", forge.root(), encoded(user))).await?;
+    Ok(found.map(|found| Rights::named(&text(&found, &["/permission"]))).unwrap_or_default())
 }
 
 fn label_filter(labels: &[String]) -> String {

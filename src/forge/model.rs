@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::config::forges::Kind;
 use crate::util::text::percent_encoded;
 
 /// Gitee's have letters in them.
@@ -186,9 +187,20 @@ impl Revision {
 }
 
 impl Head {
-    pub(super) fn spelled(&self) -> String {
-        let owner = self.fork.as_ref().and_then(|fork| fork.split('/').next());
-        owner.map_or(self.branch.clone(), |owner| format!("{owner}:{}", self.branch))
+    /// With the fields that say where it is, in a request for a pull request.
+    pub(super) fn add_to(&self, fields: &mut Value, kind: Kind) {
+        let branch = &self.branch;
+        fields["head"] = match (self.fork.as_ref().and_then(|fork| fork.split_once('/')), kind) {
+            (None, _) => branch.clone(),
+            (Some((owner, name)), Kind::Gitee | Kind::GitCode) => format!("{owner}/{name}:{branch}"),
+            (Some((owner, name)), _) => {
+                if kind == Kind::GitHub {
+                    fields["head_repo"] = format!("{owner}/{name}").into();
+                }
+                format!("{owner}:{branch}")
+            }
+        }
+        .into();
     }
 }
 
@@ -212,6 +224,10 @@ impl Rights {
 }
 
 impl State {
+    pub fn name(self) -> &'static str {
+        ["open", "closed", "merged"][self as usize]
+    }
+
     fn of(value: &Value) -> Self {
         match text(value, &["/state"]).as_str() {
             "merged" => Self::Merged,
@@ -321,7 +337,11 @@ impl Pipeline {
     pub(super) fn of(value: &Value) -> Result<Self> {
         Ok(Self {
             id: required(value, &["/id", "/workflow_run_id"])?,
-            name: text(value, &["/workflow_name", "/path", "/source"]),
+            // A workflow that two events have started has run twice, and neither run stands for the other.
+            name: Vec::from_iter(
+                find(value, &["/workflow_name", "/path", "/source"]).into_iter().chain(find(value, &["/event"])),
+            )
+            .join(" on "),
             commit: text(value, &["/head_sha", "/sha"]),
             status: Outcome::of(value),
             url: url_of(value),

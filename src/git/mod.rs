@@ -4,6 +4,7 @@ mod command;
 pub mod diff;
 pub mod history;
 mod layout;
+mod status;
 pub mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -31,25 +32,6 @@ impl Repo {
         Some(self.0.head().ok()?.target()?.to_string())
     }
 
-    /// How many of HEAD's commits no other branch, tag or remote has. `known` counts as had. Its submodules' count too,
-    /// unless they have been pushed: a worktree has copies of those to itself.
-    pub fn unshared_commits(&self, known: &str) -> Result<usize, git2::Error> {
-        let (mut walk, own) = (self.0.revwalk()?, self.0.head()?);
-        walk.push_head()?;
-        walk.hide(self.0.revparse_single(known)?.id())?;
-        for other in self.0.references()?.flatten().filter(|other| other.name_bytes() != own.name_bytes()) {
-            other.peel_to_commit().and_then(|commit| walk.hide(commit.id())).ok();
-        }
-        let unpushed = |inner: Repository| {
-            let mut walk = inner.revwalk()?;
-            walk.push_head().and(walk.push_glob("heads")).and(walk.hide_glob("remotes")).and(walk.hide_glob("tags"))?;
-            Ok::<_, git2::Error>(walk.count())
-        };
-        let inner =
-            self.0.submodules()?.iter().filter_map(|module| module.open().and_then(unpushed).ok()).sum::<usize>();
-        Ok(walk.count() + inner)
-    }
-
     /// For a HEAD that is on no branch. Returns where it then is.
     pub fn commit_all_detached(&self) -> Result<String, git2::Error> {
         let (changed, head, mut index) =
@@ -66,18 +48,6 @@ impl Repo {
             .0
             .commit(Some("HEAD"), &author, &author, "Work that was not yet committed", &tree, &[&head])?
             .to_string())
-    }
-
-    /// Not those in ignored folders.
-    pub fn loose_ignored_files(&self) -> Result<Vec<PathBuf>, git2::Error> {
-        let mut options = git2::DiffOptions::new();
-        options.include_ignored(true).include_untracked(true).recurse_untracked_dirs(true).ignore_submodules(true);
-        let diff = self.0.diff_index_to_workdir(None, Some(&mut options))?;
-        let ignored = diff
-            .deltas()
-            .filter(|delta| delta.status() == git2::Delta::Ignored)
-            .filter_map(|delta| delta.new_file().path());
-        Ok(ignored.filter(|path| !path.as_os_str().as_encoded_bytes().ends_with(b"/")).map(Into::into).collect())
     }
 
     pub fn has_commit(&self, id: &str) -> bool {

@@ -73,7 +73,11 @@ pub fn is_loopback(url: &Url) -> bool {
 /// Why a request failed, without its address, which may hold a key.
 pub fn cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(std::error::Error::source(error), |error| error.source());
-    causes.last().map_or("the request failed".into(), ToString::to_string)
+    let cause = causes.last().map_or("the request failed".into(), ToString::to_string);
+    match cause.contains("CaUsedAsEndEntity") {
+        true => "its certificate is an authority's; make it again with `-addext basicConstraints=CA:FALSE`".into(),
+        false => cause,
+    }
 }
 
 /// As much of a body as arrives within ten seconds and `limit` bytes.

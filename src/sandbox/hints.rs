@@ -110,11 +110,16 @@ pub fn what_was_lacking(
     notes.dedup();
     if !grants.is_empty() && permit.placement != Placement::ReadOnlySandbox {
         let list = serde_json::to_string(&grants).unwrap_or_default();
-        notes.push(format!(
-            "It lacked access. If the task needs that, call again with \"access\": {list} and a reason."
-        ));
+        notes.push(format!("It lacked access.{ADVICE}{list} and a reason."));
     }
     (!notes.is_empty()).then(|| (format!("[sandbox: {}]", notes.join(" ")), grants))
+}
+
+const ADVICE: &str = " If the task needs that, call again with \"access\": ";
+
+/// For a person, who cannot call again.
+pub fn without_advice(output: &str) -> String {
+    output.rsplit_once(ADVICE).map_or(output.into(), |(before, _)| format!("{before}]"))
 }
 
 /// The last path that an error line names.

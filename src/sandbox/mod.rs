@@ -6,7 +6,7 @@
 
 mod enclosure;
 mod guard;
-mod hints;
+pub mod hints;
 #[cfg(target_os = "linux")]
 mod linux;
 mod planner;

@@ -88,22 +88,19 @@ impl Toolbox for Tools {
         asset!("tools/forge-server.json").embedded
     }
 
-    async fn call(&self, tool: &str, arguments: JsonObject) -> Result<String> {
+    async fn call(&self, tool: &str, arguments: JsonObject) -> Result<Value> {
         let given = |name: &str| {
             arguments.get(name).filter(|value| !value.is_null()).map(text::of_json).filter(|value| !value.is_empty())
         };
         let needed = |name: &str| given(name).with_context(|| format!("give {name}"));
-        let as_text = |value: Value| Ok(value.to_string());
         if matches!(tool, "gitlab_whoami" | "list_projects") {
             let forge = self.open(Place { site: self.site.clone(), project: String::new() }).await?;
             if tool == "gitlab_whoami" {
-                return as_text(
-                    json!({ "username": forge.whoami().await?, "forge": self.site.kind, "url": self.site.url }),
-                );
+                return Ok(json!({ "username": forge.whoami().await?, "forge": self.site.kind, "url": self.site.url }));
             }
             let (mut projects, words) = (forge.projects().await?, given("search").unwrap_or_default().to_lowercase());
             projects.retain(|project| self.serves(&project.path) && project.path.to_lowercase().contains(&words));
-            return as_text(json!(projects));
+            return Ok(json!(projects));
         }
         let place =
             Place::new(&self.site, &given("project").or(self.own.clone()).context("give project, as OWNER/NAME")?)?;
@@ -118,7 +115,7 @@ impl Toolbox for Tools {
         };
         let number = || anyhow::Ok(PullNumber(needed("iid")?.parse().context("iid is a number")?));
         match tool {
-            "check_project_access" => as_text(json!(forge.project().await?)),
+            "check_project_access" => Ok(json!(forge.project().await?)),
             "get_repository_tree" => {
                 let folder = given("path")
                     .map(|path| format!("{}/", path.trim_matches('/')))
@@ -129,7 +126,7 @@ impl Toolbox for Tools {
                 let mut entries = forge.tree(&revision().await?).await?;
                 let is_cut = entries.len() >= 4 * forge::MOST;
                 entries.retain(|entry| entry.strip_prefix(&folder).is_some_and(is_wanted));
-                as_text(
+                Ok(
                     json!({ "entries": entries[..entries.len().min(MOST_ENTRIES)], "truncated": is_cut || entries.len() > MOST_ENTRIES }),
                 )
             }
@@ -137,37 +134,39 @@ impl Toolbox for Tools {
                 let bytes = forge.file(needed("file_path")?.trim_start_matches('/'), &revision().await?).await?;
                 Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
                     .filter(|text| !text.contains('\0'))
+                    .map(Value::from)
                     .context("that file is not text")
             }
             "search_code" => match forge.search(&needed("query")?).await? {
-                Some(found) => as_text(json!(found)),
-                None => as_text(json!(
+                Some(found) => Ok(json!(found)),
+                None => Ok(json!(
                     self.search_a_clone(&place, &forge.project().await?.default_branch, &needed("query")?).await?
                 )),
             },
-            "get_merge_request" => as_text(
+            "get_merge_request" => Ok(
                 json!({ "pull": forge.pull(number()?).await?, "comments": forge.comments(&Thread::Pull(number()?)).await? }),
             ),
-            "get_merge_request_diff" => forge.diff(number()?).await,
+            "get_merge_request_diff" => forge.diff(number()?).await.map(Value::from),
             "get_pipelines" => match given("sha") {
-                Some(commit) => as_text(
+                Some(commit) => Ok(
                     json!({ "pipelines": forge.pipelines(&Revision::Commit(commit.clone())).await?, "statuses": forge.statuses(&commit).await? }),
                 ),
                 None => {
                     let branch = revision().await?;
-                    as_text(
+                    Ok(
                         json!({ "pipelines": forge.pipelines(&Revision::Branch(branch.clone())).await?, "statuses": forge.statuses(&branch).await? }),
                     )
                 }
             },
-            "get_pipeline_jobs" => as_text(json!(forge.jobs(&needed("pipeline_id")?).await?)),
+            "get_pipeline_jobs" => Ok(json!(forge.jobs(&needed("pipeline_id")?).await?)),
             "get_job_log" => {
                 let bytes = given("tail_bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(12_000).min(80_000);
                 Ok(ci::tail(
                     &forge.log(&given("pipeline_id").unwrap_or_default(), &needed("job_id")?).await?,
                     bytes,
                     &self.config.secrets,
-                ))
+                )
+                .into())
             }
             _ => bail!("there is no such tool"),
         }

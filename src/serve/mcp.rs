@@ -18,6 +18,7 @@ use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
@@ -32,7 +33,8 @@ pub trait Toolbox: Send + Sync + 'static {
     /// A JSON array of tools, as the protocol lists them.
     fn specs(&self) -> &'static str;
 
-    async fn call(&self, tool: &str, arguments: JsonObject) -> Result<String>;
+    /// A string is passed on as it is, and anything else as JSON.
+    async fn call(&self, tool: &str, arguments: JsonObject) -> Result<Value>;
 }
 
 #[derive(Clone)]
@@ -73,11 +75,13 @@ impl ServerHandler for Server {
             .ct
             .run_until_cancelled(self.toolbox.call(&request.name, request.arguments.unwrap_or_default()))
             .await;
-        let content =
-            |words: &str| vec![ContentBlock::text(text::both_ends(&self.secrets.redact(words), LONGEST_RESULT))];
+        let content = |mut answer: Value| {
+            self.secrets.redact_json(&mut answer);
+            vec![ContentBlock::text(text::both_ends(&text::of_json(&answer), LONGEST_RESULT))]
+        };
         let result = match outcome.context("it was cancelled").flatten() {
-            Ok(words) => CallToolResult::success(content(&words)),
-            Err(error) => CallToolResult::error(content(&format!("{error:#}"))),
+            Ok(answer) => CallToolResult::success(content(answer)),
+            Err(error) => CallToolResult::error(content(format!("{error:#}").into())),
         };
         Ok(result.into())
     }

@@ -12,6 +12,9 @@ use crate::step::{self, Scope, Steps};
 
 /// For a repository that does not say which is its main branch.
 const USUAL_BASES: [&str; 4] = ["main", "master", "trunk", "develop"];
+const NO_COMMIT: &str = "there is no commit yet; make a first one on the base branch";
+const FETCH: &str =
+    "check the base's name, and that the remote has it. `kitty finish` fetches it, but a dry run does not";
 
 pub struct Branch<'a> {
     pub name: String,
@@ -31,6 +34,8 @@ pub struct Branch<'a> {
 pub struct Remote {
     pub name: String,
     pub place: Option<Place>,
+    /// Where else a push to it goes.
+    pub(super) mirrors: Vec<Place>,
     /// Set up to reach it.
     pub(super) git: Git,
 }
@@ -74,12 +79,12 @@ impl Remote {
             "there is no remote \"{name}\"; `git remote` lists them"
         );
         let written = value(&format!("remote.{name}.pushurl")).or(value(&format!("remote.{name}.url")));
-        let place = match written.and_then(|address| Place::of_address(config, address)) {
-            Some(place) => Some(place),
-            None => Place::of_address(config, &git.run(&["remote", "get-url", "--push", name]).await?),
-        };
+        let reached = git.run(&["remote", "get-url", "--push", "--all", name]).await?;
+        let mut mirrors = Vec::from_iter(reached.lines().filter_map(|address| Place::of_address(config, address)));
+        // Git may be told to reach a forge by way of an address that says nothing.
+        let place = mirrors.pop().or_else(|| Place::of_address(config, written?));
         let git = place.iter().fold(git.clone(), |git, place| forge::git_for(&place.site, git));
-        Ok(Some(Self { name: name.into(), place, git }))
+        Ok(Some(Self { name: name.into(), place, mirrors, git }))
     }
 
     pub async fn forge(&self, config: &Config) -> Result<Arc<dyn Forge>> {
@@ -89,6 +94,11 @@ impl Remote {
 
     pub fn why_no_forge(&self) -> String {
         format!("{} is on no forge that kitty knows; name its server under [forges] in config.toml", self.name)
+    }
+
+    /// People write `origin/main` as often as `main`.
+    pub(super) fn plain<'a>(&self, branch: &'a str) -> &'a str {
+        branch.strip_prefix(&format!("{}/", self.name)).unwrap_or(branch)
     }
 
     pub(super) fn tracking(&self, branch: &str) -> String {
@@ -109,6 +119,7 @@ impl Remote {
 
     /// Brings what is known here of its main branch, and of these, up to date. Says whether anything had to be.
     pub(super) async fn refresh(&self, branches: &[&str]) -> Result<bool> {
+        let branches = Vec::from_iter(branches.iter().map(|branch| self.plain(branch)));
         let refs = Vec::from_iter(branches.iter().map(|branch| format!("refs/heads/{branch}")));
         let words =
             [vec!["ls-remote", "--symref", &self.name, "HEAD"], refs.iter().map(String::as_str).collect()].concat();
@@ -152,6 +163,7 @@ impl Remote {
 impl Base {
     /// The one that is wanted, else the one that the main branch's contract names, else the main branch.
     pub async fn find(git: &Git, remote: Option<&Remote>, wanted: Option<&str>) -> Result<Self> {
+        let wanted = wanted.map(|branch| remote.map_or(branch, |remote| remote.plain(branch)));
         let tip_of = async |branch: &str| {
             git::ensure_branch_name(branch)?;
             match remote {
@@ -167,8 +179,13 @@ impl Base {
                 break;
             }
         }
-        let (default, mut commit) =
-            main.context("there is no main branch to compare with; name the base with --base")?;
+        let Some((default, mut commit)) = main else {
+            ensure!(git.commit_of("HEAD").await?.is_some(), NO_COMMIT);
+            bail!(
+                "there is no main branch to compare with; {}",
+                if wanted.is_some() { FETCH } else { "name the base with --base" }
+            );
+        };
         let read = async |branch: &str, commit: &str| {
             Contract::at(git, commit)
                 .await
@@ -177,9 +194,7 @@ impl Base {
         let mut contract = read(&default, &commit).await?;
         let branch = wanted.or(contract.base_branch.as_deref()).unwrap_or(&default).to_owned();
         if branch != default {
-            commit = tip_of(&branch)
-                .await?
-                .with_context(|| format!("there is no branch {branch} here; fetch it, or name another with --base"))?;
+            commit = tip_of(&branch).await?.with_context(|| format!("there is no branch {branch} here; {FETCH}"))?;
             contract = Some(read(&branch, &commit).await?).filter(|own| own.file.is_some()).unwrap_or(contract);
         }
         Ok(Self { fork: git.ask(&["merge-base", &commit, "HEAD"]).await?, branch, default, commit, contract })
@@ -216,10 +231,7 @@ impl<'a> Branch<'a> {
             bail!("HEAD is on no branch; finish any rebase, or make a branch with `git switch -c NAME`");
         };
         let name = name.trim_start_matches("refs/heads/").to_owned();
-        let (head, mut record) = (
-            git.commit_of("HEAD").await?.context("there is no commit yet; make a first one on the base branch")?,
-            Record::of(scope, &name)?,
-        );
+        let (head, mut record) = (git.commit_of("HEAD").await?.context(NO_COMMIT)?, Record::of(scope, &name)?);
         (record.base, record.into) = (base.map(Into::into).or(record.base), into.map(Into::into).or(record.into));
         let remote = Remote::find(&git, &scope.config, Some(&name), None).await?;
         let upstream = if record.into.is_some() {

@@ -115,7 +115,8 @@ pub fn describe(comment: &Comment) -> String {
         "{}{about}{}: {}",
         comment.author,
         if comment.is_resolved { " (resolved)" } else { "" },
-        comment.body.trim()
+        // So that no line of it can pass for another comment.
+        comment.body.trim().replace('\n', "\n  ")
     )
 }
 
@@ -143,6 +144,16 @@ async fn verdicts_on(forge: &dyn Forge, commit: &str, bounds: Bounds, secrets: &
     else {
         return Ok(None);
     };
+    let has_cause =
+        |pipeline: &Pipeline| jobs.iter().any(|(own, job)| own.id == pipeline.id && job.status == Outcome::Failed);
+    let unexplained = pipelines.iter().filter(|pipeline| pipeline.status == Outcome::Failed && !has_cause(pipeline));
+    statuses.extend(unexplained.map(|Pipeline { id, name, status, url, .. }| Job {
+        id: id.clone(),
+        name: format!("pipeline {name}"),
+        status: *status,
+        url: url.clone(),
+        log: format!("No job of its own has failed, so the fault may be in its definition, or in a pipeline that it started: {url}"),
+    }));
     let mut jobs = Vec::from_iter(jobs.into_iter().map(|(_, job)| job).chain(statuses));
     for (job, rank) in jobs.iter_mut().scan(0, |failed, job| {
         *failed += u8::from(job.status == Outcome::Failed && *failed < u8::MAX);

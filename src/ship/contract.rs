@@ -11,8 +11,8 @@ use crate::config::{self, in_any_case};
 use crate::git::{self, Git};
 use crate::util::{fs, text};
 
-/// The first that is there is the contract. Both are always protected.
-const FILES: [&str; 2] = [".kitty/contract.toml", ".actualcoder.yaml"];
+/// The first that is there is the contract. All are always protected.
+const FILES: [&str; 3] = [".kitty/contract.toml", ".actualcoder.yaml", ".actualcoder.yml"];
 const LARGEST: u64 = 64 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,27 +45,36 @@ fn yes() -> bool {
     true
 }
 
+fn first_among(present: Vec<String>) -> Option<String> {
+    FILES.iter().find_map(|file| present.iter().find(|name| name.eq_ignore_ascii_case(file))).cloned()
+}
+
 impl Contract {
     /// With no such file in the commit, it asks for nothing.
     pub async fn at(git: &Git, commit: &str) -> Result<Self> {
-        let present = git.run(&[&["ls-tree", "--full-tree", "--name-only", commit, "--"][..], &FILES].concat()).await?;
-        let Some(file) = FILES.into_iter().find(|file| present.lines().any(|line| line == *file)) else {
+        let present = git.run(&["ls-tree", "--full-tree", "--name-only", commit, "--", "./", ".kitty/"]).await?;
+        let Some(file) = first_among(Vec::from_iter(present.lines().map(String::from))) else {
             return Ok(Self::default());
         };
-        Self::parse(file, &git.succeed(&["cat-file", "blob", &format!("{commit}:{file}")]).await?.stdout)
+        Self::parse(&file, &git.succeed(&["cat-file", "blob", &format!("{commit}:{file}")]).await?.stdout)
     }
 
     pub fn in_folder(workspace: &Path) -> Result<Self> {
-        let Some(file) = FILES.into_iter().find(|file| workspace.join(file).exists()) else {
-            return Ok(Self::default());
-        };
-        Self::parse(file, &fs::read_bytes(&workspace.join(file), 1 << 20).context(file)?.unwrap_or_default())
+        let names = ["", ".kitty/"].into_iter().flat_map(|folder| {
+            let files = workspace.join(folder).read_dir().into_iter().flatten().flatten();
+            files.map(move |file| format!("{folder}{}", file.file_name().display()))
+        });
+        let Some(file) = first_among(names.collect()) else { return Ok(Self::default()) };
+        Self::parse(
+            &file,
+            &fs::read_bytes(&workspace.join(&file), 1 << 20).with_context(|| file.clone())?.unwrap_or_default(),
+        )
     }
 
     fn parse(file: &str, bytes: &[u8]) -> Result<Self> {
         ensure!(bytes.len() as u64 <= LARGEST, "{file} is over the limit of {} kB", LARGEST >> 10);
         let text = fs::decode(bytes, LARGEST)?;
-        let contract = if file == FILES[0] {
+        let contract = if file.eq_ignore_ascii_case(FILES[0]) {
             let fields = toml::from_str(&text)
                 .map_err(|error| config::toml_error(file.as_ref(), &text, error.span(), error.message()))?;
             in_any_case(fields)
@@ -112,7 +121,8 @@ impl Contract {
     pub fn protected(&self) -> Result<GlobSet> {
         let mut set = GlobSet::builder();
         for given in self.protected_paths.iter().map(String::as_str).chain(FILES) {
-            let path = given.trim().trim_start_matches("./").trim_end_matches('/');
+            let path = given.trim().replace('\\', "/");
+            let path = path.trim_start_matches("./").trim_end_matches('/');
             let is_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
             ensure!(
                 is_inside && !path.is_empty(),
@@ -198,7 +208,6 @@ mod older {
     #[serde(deny_unknown_fields)]
     struct Command {
         name: Option<String>,
-        /// YAML takes words such as `true` and `1` for something else.
         argv: Vec<Value>,
         #[serde(default = "yes")]
         required: bool,
@@ -209,13 +218,11 @@ mod older {
         pub fn convert(self) -> Result<Contract> {
             ensure!(self.version == 1, "its version must be 1");
             let validation = |Command { name, argv, required, timeout_seconds }| {
-                let words = Vec::from_iter(argv.iter().map(text::of_json));
-                Ok(Validation {
-                    command: shlex::try_join(words.iter().map(String::as_str))?,
-                    name,
-                    required,
-                    timeout_seconds,
-                })
+                let words = Option::<Vec<_>>::from_iter(argv.iter().map(Value::as_str));
+                let words = words.context(
+                    "YAML reads words such as 3.10 and no as numbers or truths; put quotes around each in argv",
+                )?;
+                Ok(Validation { command: shlex::try_join(words)?, name, required, timeout_seconds })
             };
             let (request, commands) = (self.mr.unwrap_or_default(), self.validation.and_then(|all| all.commands));
             Ok(Contract {

@@ -13,14 +13,15 @@ use super::scan::{Finding, Scan};
 use crate::board::{Actor, Status};
 use crate::check::{self, Pass};
 use crate::git::Layout;
-use crate::git::history::Version;
 use crate::protocol::{CallId, CallStatus, Grant, TaskId};
+use crate::sandbox::hints;
 use crate::step::{Caller, Limits};
 use crate::util::text;
 
 const OUTPUT_BYTES: usize = 8000;
 const LONGEST_TITLE: usize = 120;
 const MOST_NAMED: usize = 20;
+const OWN_REPOSITORY: &str = "Remove the .git in each, ignore it, or use `git submodule add`";
 /// What Git leaves in its folder in the middle of something.
 const UNFINISHED: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
 
@@ -114,10 +115,8 @@ impl Branch<'_> {
         let (scope, base) = (&self.steps.scope, &self.base);
         let layout = Layout::of(&scope.paths.workspace);
         let is_midway = layout.iter().any(|layout| UNFINISHED.iter().any(|name| layout.own.join(name).exists()));
-        ensure!(
-            !is_midway && self.git.run(&["ls-files", "--unmerged"]).await?.is_empty(),
-            "Git is in the middle of a merge or the like; finish or abort that first"
-        );
+        ensure!(!is_midway, "Git is in the middle of a merge or the like; finish or abort that first");
+        let submodules = self.ensure_committable().await?;
         let mut plan = Plan {
             digest: String::new(),
             at: Timestamp::now(),
@@ -157,6 +156,7 @@ impl Branch<'_> {
         plan.tasks = self.tasks().await?;
         self.describe(&mut plan, options).await?;
         self.inspect(&mut plan, options).await?;
+        self.check_submodules(&mut plan, submodules).await?;
         Ok(plan)
     }
 
@@ -167,6 +167,41 @@ impl Branch<'_> {
         )
     }
 
+    /// A commit of everything must hold the files as they are. Returns the submodules.
+    pub async fn ensure_committable(&self) -> Result<Vec<String>> {
+        let status = self.git.status().await?;
+        let inner = Vec::from_iter(status.changed.iter().filter(|path| path.ends_with('/')).cloned());
+        let faults = [
+            (&status.conflicted, "have conflicts", "Mend them, and `git add` each"),
+            (&inner, "are repositories of their own, whose files Git would leave out", OWN_REPOSITORY),
+            (
+                &status.changed_submodules(self.workspace()),
+                "are submodules with changes",
+                "Commit or discard those there",
+            ),
+        ];
+        for (paths, fault, remedy) in faults {
+            ensure!(paths.is_empty(), "these {fault}: {}. {remedy}", text::some_of(paths, MOST_NAMED));
+        }
+        Ok(status.submodules)
+    }
+
+    async fn check_submodules(&self, plan: &mut Plan, mut submodules: Vec<String>) -> Result<()> {
+        submodules.retain(|path| plan.paths.contains(path));
+        if !submodules.is_empty() {
+            let listed = self.git.ask(&["config", "--null", "--file=.gitmodules", "--get-regexp", r"\.path$"]).await?;
+            submodules.retain(|path| !listed.as_ref().is_some_and(|listed| listed.contains(&format!("\n{path}\0"))));
+        }
+        if !submodules.is_empty() {
+            let paths = text::some_of(&submodules, MOST_NAMED);
+            plan.block(
+                "submodule",
+                format!("nobody else could check out {paths}, which .gitmodules lacks. {OWN_REPOSITORY}"),
+            );
+        }
+        Ok(())
+    }
+
     fn check_standing(&self, plan: &mut Plan) {
         if self.base.is_shared(&self.name) {
             plan.block(
@@ -174,7 +209,11 @@ impl Branch<'_> {
                 format!("{} is a base branch, which is never pushed; run `git switch -c NAME` first", self.name),
             );
         }
-        for place in [&self.remote, &self.upstream].into_iter().flatten().filter_map(|remote| remote.place.as_ref()) {
+        for place in [&self.remote, &self.upstream]
+            .into_iter()
+            .flatten()
+            .flat_map(|remote| remote.place.iter().chain(&remote.mirrors))
+        {
             if let Err(refusal) = place.site.ensure_writable(&place.project)
                 && plan.blockers.iter().all(|known| known.message != refusal.to_string())
             {
@@ -250,7 +289,7 @@ impl Branch<'_> {
             passed: done.result.status == CallStatus::Ok && done.result.exit == Some(0),
             exit_status: done.result.exit,
             millis: done.result.millis,
-            output: done.result.text,
+            output: hints::without_advice(&done.result.text),
         })
     }
 
@@ -314,10 +353,7 @@ impl Branch<'_> {
         let range = [Some(self.base.commit.as_str()), Some(&plan.tree)];
         let mut scan = Scan::of_commits(&scope.paths.workspace, scope.secrets.clone(), range, &self.head).await?;
         let words = [plan.message.as_deref().unwrap_or_default(), &plan.title, &plan.body].join("\n");
-        scan.look(
-            Version { commit: None, path: "", contents: Some(words.as_bytes()), earlier: &Vec::new },
-            &scope.secrets,
-        );
+        scan.look_at_message(&words, &scope.secrets);
         if !scan.unread.is_empty() {
             let paths = text::some_of(&scan.unread, MOST_NAMED);
             plan.block(

@@ -41,7 +41,11 @@ pub async fn prepare<'a>(
     onlooker: Onlooker<'a>,
 ) -> Result<(Branch<'a>, Plan, Option<Delivery>)> {
     let open = || Branch::open(steps, options.base.as_deref(), options.into.as_deref(), onlooker);
-    let mut branch = open().await?;
+    let mut branch = match open().await {
+        // The base may be missing here, or its contract may have been mended since it was fetched.
+        Err(_) if !is_dry && fetch(steps, options, onlooker).await.is_ok() => open().await?,
+        opened => opened?,
+    };
     let mut plan = branch.check(options).await?;
     if is_dry || !plan.blockers.is_empty() {
         return Ok((branch, plan, None));
@@ -63,4 +67,10 @@ pub async fn prepare<'a>(
         None
     };
     Ok((branch, plan, delivery))
+}
+
+async fn fetch(steps: &Steps, options: &Options, onlooker: Onlooker<'_>) -> Result<bool> {
+    let git = branch::git_in(&steps.scope, onlooker)?;
+    let remote = Remote::find(&git, &steps.scope.config, None, options.into.as_deref()).await?;
+    remote.context("there is no remote")?.refresh(options.base.as_deref().as_slice()).await
 }

@@ -61,19 +61,28 @@ impl Branch<'_> {
         }
         if !needs_no_token || forge.api().place.site.tokens().take(2).any(|token| token.value.is_some()) {
             pull = forge.open_pull(&self.as_head()).await?;
-            // A branch that is gone from the remote is being used afresh.
-            if let (None, Some(number), Some(_)) = (&pull, self.record.pull, &pushed) {
+            if let (None, Some(number)) = (&pull, self.record.pull) {
                 let earlier = forge.pull(number).await?;
-                let advice = if earlier.state == State::Merged {
-                    "merged; go on in a new branch"
-                } else {
-                    "closed; reopen it, or go on in a new branch"
+                // A branch that is gone from the remote is being used afresh, unless it would bring the same commits again.
+                let is_same = pushed.is_some()
+                    || self.git.is_ancestor(&earlier.commit, &self.head).await?
+                        && !self.git.is_ancestor(&earlier.commit, &self.base.commit).await?;
+                let mut block = |advice| {
+                    plan.block("pull_closed", format!("this branch's pull request, {}, is {advice}", earlier.url))
                 };
                 match earlier.state {
                     State::Open => pull = Some(earlier),
-                    _ => plan.block("pull_closed", format!("this branch's pull request, {}, is {advice}", earlier.url)),
+                    State::Merged if is_same => block("merged; go on in a new branch"),
+                    State::Closed if pushed.is_some() => block("closed; reopen it, or go on in a new branch"),
+                    _ => {}
                 }
             }
+        }
+        if let Some(Pull { url, target, .. }) = pull.as_ref().filter(|pull| pull.target != plan.target) {
+            plan.block(
+                "pull_target",
+                format!("{url} is for {target}, and not for {}; add --base {target}, or change it there", plan.target),
+            );
         }
         Ok(Delivery { forge: Some(forge), pull, pushed })
     }
@@ -103,7 +112,7 @@ impl Branch<'_> {
         let report = scope.paths.home.join(format!("reports/{}-{:.12}.json", scope.board.project.0, self.head));
         let save = |commit: &str, url: Option<&str>| {
             fs::create_private_dir(report.parent().unwrap_or(&report))?;
-            let text = scope.secrets.redact(&text::pretty_json(&Report { plan, commit, url })?).into_owned();
+            let text = text::pretty_json(&scope.secrets.redacted(&Report { plan, commit, url })?)?;
             fs::replace(&report, text.as_bytes(), fs::PRIVATE)
                 .with_context(|| format!("cannot save {}", report.display()))
         };
@@ -139,7 +148,7 @@ impl Branch<'_> {
         let words = pull.as_ref().filter(|_| options.body.is_none()).map_or(&plan.body, |pull| &pull.body);
         let body = report::put_in(words, &secrets.redact(&report::markdown(plan, &self.head)));
         let is_known = is_new || pull.is_some();
-        let target = pull.as_ref().map_or(&plan.target, |pull| &pull.target);
+        let target = &plan.target;
         let push_options = forge.as_ref().and_then(|forge| {
             forge.push_options(
                 (is_known || options.title.is_some()).then_some(title),

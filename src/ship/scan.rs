@@ -10,12 +10,12 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::config::Secrets;
+use crate::git::Git;
 use crate::git::history::{Range, Version};
-use crate::git::{Git, Repo};
 use crate::util::{fs, text};
 
 /// Forges refuse larger files too.
-const LARGEST: usize = 100 << 20;
+const LARGEST: u64 = 100 << 20;
 const MOST_IN_A_FILE: usize = 100;
 
 #[derive(Debug, Default, Serialize)]
@@ -54,13 +54,13 @@ impl Scan {
             let mut scan = Self::default();
             for name in listing.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
                 let (path, name) = (workspace.join(OsStr::from_bytes(name)), String::from_utf8_lossy(name));
-                match fs::read_bytes(&path, LARGEST as u64) {
+                match fs::read_bytes(&path, LARGEST) {
                     Ok(contents) => scan.look(
                         Version {
                             commit: None,
                             path: &name,
                             contents: Some(&contents.unwrap_or_default()),
-                            earlier: &Vec::new,
+                            earlier: &mut Vec::new,
                         },
                         &secrets,
                     ),
@@ -83,16 +83,23 @@ impl Scan {
         let (workspace, [since, tree], head) =
             (workspace.to_owned(), [since, tree].map(|id| id.map(String::from)), head.to_owned());
         let scan = move || {
-            let (repo, mut scan) = (Repo::open(&workspace).context("the repository cannot be read")?, Self::default());
+            let (git, mut scan) = (Git::at(&workspace).without_questions(), Self::default());
             let range = Range { since: since.as_deref(), head: &head, tree: tree.as_deref(), largest: LARGEST };
-            repo.each_version(&range, |version| scan.look(version, &secrets)).context("the commits cannot be read")?;
+            git.each_version(&range, |version| scan.look(version, &secrets)).context("the commits cannot be read")?;
             Ok(scan)
         };
         tokio::task::spawn_blocking(scan).await?
     }
 
+    pub fn look_at_message(&mut self, words: &str, secrets: &Secrets) {
+        self.look(
+            Version { commit: None, path: "", contents: Some(words.as_bytes()), earlier: &mut Vec::new },
+            secrets,
+        );
+    }
+
     /// Bytes that are not text are looked at too. A secret that the file had before is not brought by this version.
-    pub(super) fn look(&mut self, Version { commit, path, contents, earlier }: Version, secrets: &Secrets) {
+    fn look(&mut self, Version { commit, path, contents, earlier }: Version, secrets: &Secrets) {
         let path = if path.is_empty() { "(the message)" } else { path };
         let Some(contents) = contents else { return self.unread.push(path.into()) };
         let text = encoding_rs::UTF_8.decode(contents).0;
@@ -106,7 +113,7 @@ impl Scan {
         );
         lines.sort_by_key(|(line, _)| *line);
         lines.dedup_by_key(|(line, _)| *line);
-        let finding = |(line, kind)| Finding { path: path.into(), line, kind, commit: commit.map(|id| id.to_string()) };
+        let finding = |(line, kind)| Finding { path: path.into(), line, kind, commit: commit.map(Into::into) };
         self.findings.extend(lines.into_iter().map(finding));
     }
 }

@@ -152,7 +152,7 @@ pub async fn checkout(
             }
         }
         None => {
-            let branch = wanted.strip_prefix(&format!("{}/", remote.name)).unwrap_or(wanted);
+            let branch = remote.plain(wanted);
             git::ensure_branch_name(branch)?;
             (branch.to_owned(), remote.fetch_branch(branch).await?, Record::default())
         }
@@ -176,7 +176,8 @@ pub async fn checkout(
         )),
         None => {}
     }
-    let name = name.map_or_else(|| text::slug(branch.rsplit('/').next().unwrap_or_default()), String::from);
+    let prefix = worktree::branch_prefix(&scope.config);
+    let name = name.map_or_else(|| text::slug(branch.strip_prefix(&prefix).unwrap_or(&branch)), String::from);
     let made = worktree::create_ready(
         steps,
         Some(&name),
@@ -201,9 +202,11 @@ fn pull_number(wanted: &str, remote: &Remote) -> Result<Option<PullNumber>> {
     }
     let place = remote.place.as_ref().with_context(|| remote.why_no_forge())?;
     let (wanted, own) = (wanted.to_lowercase(), format!("{}/{}/", place.site.url, place.project).to_lowercase());
-    let number = wanted
-        .strip_prefix(&own)
-        .and_then(|rest| rest.trim_start_matches("-/").split(['/', '#', '?']).nth(1)?.parse().ok());
+    let rest = wanted.strip_prefix(&own).unwrap_or_default().trim_start_matches("-/");
+    let number = match Vec::from_iter(rest.split(['/', '#', '?']))[..] {
+        ["pull" | "pulls" | "merge_requests", number, ..] => number.parse().ok(),
+        _ => None,
+    };
     number
         .map(|number| Some(PullNumber(number)))
         .with_context(|| format!("that is not the address of a pull request of {}", place.project))

@@ -139,7 +139,7 @@ impl Action for Bash {
                     let millis = timeout_millis.unwrap_or_default();
                     (
                         CallStatus::Failed,
-                        Some(format!("timed out after {millis} ms; raise timeout_ms if it needs longer")),
+                        Some(format!("timed out after {millis} ms; raise its timeout if it needs longer")),
                     )
                 }
                 End::Stopped => (CallStatus::Cancelled, Some("cancelled: the user interrupted it partway".into())),

@@ -7,8 +7,11 @@ mod rows;
 mod transfer;
 
 use std::collections::HashMap;
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
@@ -19,7 +22,7 @@ pub use transfer::{Merge, Pair};
 use wildmatch::WildMatch;
 
 use crate::config::{Config, Key, Paths};
-use crate::git::{self, Repo};
+use crate::git::{self, Git, Repo};
 use crate::protocol::{CallId, CallStatus, ChangeId, SessionId, ToolCall, any_path};
 use crate::step::{Caller, Limits, Scope, Steps};
 use crate::store::lock::SessionLock;
@@ -28,6 +31,8 @@ use crate::store::{Store, sessions};
 use crate::util::text;
 
 const SET_UP_MILLIS: u64 = 30 * 60_000;
+/// The clock that stamps files can be this far behind.
+const FILE_CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// This is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +75,11 @@ pub struct HoldsWork {
 
 pub fn can_be_made(paths: &Paths) -> bool {
     Repo::open(&paths.workspace).is_some_and(|repo| repo.head_commit().is_some())
+}
+
+/// While what this returns is held, the worktree is not removed.
+pub fn occupy(folder: &Path) -> Option<File> {
+    File::open(folder.join(".git")).ok().filter(|file| file.lock_shared().is_ok())
 }
 
 /// Oldest first.
@@ -154,8 +164,12 @@ pub async fn create(source: &Scope, name: Option<&str>, start: Start) -> Result<
     worktree.save(source).map(|()| worktree)
 }
 
+pub fn branch_prefix(config: &Config) -> String {
+    config.value(Key::BranchPrefix).unwrap_or("kitty/".into())
+}
+
 pub fn branch_for(config: &Config, name: &str) -> Result<String> {
-    let branch = config.value(Key::BranchPrefix).unwrap_or("kitty/".to_owned()) + name;
+    let branch = branch_prefix(config) + name;
     git::ensure_branch_name(&branch).map(|()| branch)
 }
 
@@ -216,25 +230,25 @@ impl Worktree {
             self.pair(source).await?.accept().await?;
         }
         self.ready = Some(Timestamp::now());
+        if self.branch.is_some() {
+            tokio::time::sleep(FILE_CLOCK_TICK).await;
+        }
         self.commit_start(source).await
     }
 
     /// A worker that found others' changes in its `git status` might tidy them away, and so revert them for everyone.
     pub async fn commit_start(&mut self, source: &Scope) -> Result<()> {
         if self.branch.is_none() {
-            self.commit = self.ask_git(|repo, _| Ok(repo.commit_all_detached()?)).await?;
+            let path = self.path.clone();
+            let commit = move || anyhow::Ok(Repo::open(&path).context("its .git is damaged")?.commit_all_detached()?);
+            self.commit = tokio::task::spawn_blocking(commit).await??;
         }
         self.save(source)
     }
 
     /// Those that no other branch or remote has.
     pub async fn own_commits(&self) -> Result<usize> {
-        self.ask_git(|repo, own| Ok(repo.unshared_commits(&own.commit)?)).await
-    }
-
-    async fn ask_git<T: Send + 'static>(&self, ask: fn(&Repo, &Self) -> Result<T>) -> Result<T> {
-        let own = self.clone();
-        tokio::task::spawn_blocking(move || ask(&Repo::open(&own.path).context("its .git is damaged")?, &own)).await?
+        Git::at(&self.path).unshared_commits(&self.commit).await
     }
 
     /// Merges it at someone's word, and says what that did.
@@ -296,13 +310,23 @@ impl Worktree {
         if source.store.read(|db| sessions::list(db, Some(self.workspace), None))?.iter().any(is_open) {
             return Ok(Some("a session is open in it".into()));
         }
-        let pair = self.pair(source).await?;
-        let (mut unmerged, uncommitted) =
-            (pair.unmerged().await?, self.ask_git(|repo, _| Ok(repo.changed_since_head()?)).await?);
-        unmerged.retain(|name| uncommitted.iter().any(|(path, _)| Path::new(name).starts_with(path)));
-        let (commits, mut ignored) = (self.own_commits().await?, pair.ignored_work().await?);
+        let turn = File::open(self.path.join(".git")).context("its .git is gone")?;
+        if matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) {
+            return Ok(Some("a program is running in it".into()));
+        }
+        drop(turn);
+        let (pair, status) = (self.pair(source).await?, Git::at(&self.path).status().await?);
+        let mut unmerged = pair.unmerged().await?;
+        unmerged.retain(|name| {
+            status.changed.iter().chain(&status.unwatched).any(|path| Path::new(name).starts_with(path))
+        });
+        unmerged.extend(status.only_staged.iter().cloned().chain(status.changed_submodules(&self.path)));
+        unmerged.sort();
+        unmerged.dedup();
+        let commits = self.own_commits().await? + status.unpushed_in_submodules(&self.path);
+        let mut ignored = pair.ignored_work().await?;
         if ignored.is_empty() && self.branch.is_some() {
-            ignored = self.ask_git(|repo, own| Ok(own.only_here(repo.loose_ignored_files()?))).await?;
+            ignored = status.ignored.into_iter().filter(|file| self.is_new(file)).collect();
         }
         Ok(if !unmerged.is_empty() {
             Some(format!("it has changes that are not merged or committed: {}", text::some_of(&unmerged, 5)))
@@ -315,11 +339,10 @@ impl Worktree {
         })
     }
 
-    /// Those of these files that have been written since work began.
-    fn only_here(&self, files: Vec<PathBuf>) -> Vec<String> {
-        let written =
-            |file: &PathBuf| Timestamp::try_from(self.path.join(file).symlink_metadata().ok()?.modified().ok()?).ok();
-        files.iter().filter(|file| written(file) > self.ready).map(|file| file.display().to_string()).collect()
+    /// Whether it has been written, or moved here, since work began.
+    fn is_new(&self, file: &str) -> bool {
+        let about = self.path.join(file).symlink_metadata().ok();
+        about.and_then(|about| Timestamp::new(about.ctime(), about.ctime_nsec() as i32).ok()) > self.ready
     }
 
     pub async fn remove(&self, source: &Scope, is_forced: bool) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::step::Steps;
 pub async fn run(bounds: Bounds, steps: &Steps, onlooker: Onlooker<'_>, call: &mut Invocation<'_>) -> Result<()> {
     let branch = Branch::open(steps, None, None, onlooker).await?;
     let ci = branch.ci(bounds).await?;
-    call.report(&ci, || {
+    call.report_redacted(&steps.scope.secrets, &ci, || {
         let Some(ci) = &ci else { return format!("CI has not run on {}.", branch.name) };
         let stale = if ci.is_stale { format!(" This is stale: HEAD is {:.10}.", branch.head) } else { String::new() };
         let jobs = table(ci.jobs.iter().map(|job| [job.status.name().into(), job.name.clone(), job.url.clone()]));

@@ -70,11 +70,12 @@ async fn open(config: &Config, project: Option<&str>) -> Result<Arc<dyn Forge>> 
 }
 
 pub async fn run(Args { project, command }: Args, call: &mut Invocation<'_>) -> Result<()> {
-    let forge = open(&call.config()?, project.as_deref()).await?;
+    let config = call.config()?;
+    let (forge, secrets) = (open(&config, project.as_deref()).await?, &config.secrets);
     let issue_id = |id: &str| IssueId(id.trim_start_matches('#').into());
-    let whole = |title: &str, url: &str, body: &str, comments: &[Comment]| {
+    let whole = |title: &str, about: &str, body: &str, comments: &[Comment]| {
         format!(
-            "{}\n{url}\n\n{}{}",
+            "{}\n{about}\n\n{}{}",
             text::headline(title, 200),
             body.trim(),
             String::from_iter(comments.iter().map(|comment| format!("\n\n{}", ci::describe(comment))))
@@ -84,7 +85,7 @@ pub async fn run(Args { project, command }: Args, call: &mut Invocation<'_>) -> 
     match command {
         Command::Issues { label } => {
             let issues = forge.issues(&label).await?;
-            call.report(&issues, || {
+            call.report_redacted(secrets, &issues, || {
                 listing(
                     issues
                         .iter()
@@ -95,7 +96,7 @@ pub async fn run(Args { project, command }: Args, call: &mut Invocation<'_>) -> 
         }
         Command::Pulls => {
             let pulls = forge.pulls(None).await?;
-            call.report(&pulls, || {
+            call.report_redacted(secrets, &pulls, || {
                 listing(
                     pulls
                         .iter()
@@ -107,15 +108,28 @@ pub async fn run(Args { project, command }: Args, call: &mut Invocation<'_>) -> 
         Command::Issue { id } => {
             let (id, thread) = (issue_id(&id), Thread::Issue(issue_id(&id)));
             let (issue, comments) = tokio::try_join!(forge.issue(&id), forge.comments(&thread))?;
-            call.report(&json!({ "issue": issue, "comments": comments }), || {
-                whole(&issue.title, &issue.url, &issue.body, &comments)
+            call.report_redacted(secrets, &json!({ "issue": issue, "comments": comments }), || {
+                whole(
+                    &issue.title,
+                    &format!("{}, by {}: {}", issue.state.name(), issue.author, issue.url),
+                    &issue.body,
+                    &comments,
+                )
             })
         }
         Command::Pull { number } => {
             let thread = Thread::Pull(PullNumber(number));
             let (pull, comments) = tokio::try_join!(forge.pull(PullNumber(number)), forge.comments(&thread))?;
-            call.report(&json!({ "pull": pull, "comments": comments }), || {
-                whole(&pull.title, &pull.url, &pull.body, &comments)
+            call.report_redacted(secrets, &json!({ "pull": pull, "comments": comments }), || {
+                let about = format!(
+                    "{}, by {}, from {} for {}: {}",
+                    pull.state.name(),
+                    pull.author,
+                    pull.branch,
+                    pull.target,
+                    pull.url
+                );
+                whole(&pull.title, &about, &pull.body, &comments)
             })
         }
         Command::Comment { id, text, pull } => {
@@ -155,7 +169,8 @@ pub async fn examine(config: &Config, offline: bool) -> Vec<Result<(String, bool
         let (name, has_project) = (format!("{} at {}", place.site.name, place.site.url), !place.project.is_empty());
         let forge = forge::open(Api::new(config, place).await?);
         let site = &forge.api().place.site;
-        if let Some(token) = site.tokens().find(|token| token.value.is_none()) {
+        let missing = site.tokens().find(|token| token.value.is_none());
+        if let Some(token) = missing.filter(|_| offline || site.read_token.value.is_none()) {
             return Ok((format!("{name} has no token; set {}", token.variable), false));
         } else if offline {
             return Ok((format!("{name}, with {}", site.read_token.variable), true));
@@ -163,7 +178,9 @@ pub async fn examine(config: &Config, offline: bool) -> Vec<Result<(String, bool
         let user = forge.whoami().await?;
         let project =
             if has_project { format!(", who can read {}", forge.project().await?.path) } else { String::new() };
-        Ok((format!("{name} knows you as {user}{project}"), true))
+        forge.api().try_write_token().await?;
+        let lack = missing.map(|token| format!(", but {} is not set", token.variable)).unwrap_or_default();
+        Ok((format!("{name} knows you as {user}{project}{lack}"), missing.is_none()))
     };
     futures_util::future::join_all(places.into_iter().map(examine)).await
 }

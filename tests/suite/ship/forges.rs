@@ -175,10 +175,49 @@ fn after_a_failure_at_any_stage_it_carries_on_with_no_duplicate() {
         (2, "1\n".into())
     );
 
+    desk.line(&format!("git push -q origin main:other; {finish} --base other")).fails(1, "[pull_target]");
     forge.state().pulls[1][2] = "closed".into();
     let before = remote_refs(&desk);
     desk.line(&format!("{INSIDE}; touch late; kitty finish --yes")).fails(1, "[pull_closed]");
     assert_eq!(remote_refs(&desk), before);
+    forge.state().pulls[1][2] = "merged".into();
+    forge.state().commit = desk.sh("git push -qd origin kitty/task; git rev-parse kitty/task").trim().into();
+    desk.line(&finish).fails(1, "is merged");
+}
+
+#[test]
+fn no_failed_run_is_hidden_by_another_or_by_a_trial_merge() {
+    let answer = |forge: &StandIn, path: &str, body: Value| {
+        forge.state().mishaps.push((format!("GET /api/{path}"), format!("200 OK\n\n{body}")))
+    };
+    let (desk, forge) = on(Dialect::GitHub);
+    let head = desk.sh("git rev-parse HEAD").trim().to_owned();
+    let run = |event, conclusion| json!({ "id": 7, "path": "ci.yml", "event": event, "head_sha": head, "conclusion": conclusion });
+    answer(&forge, "v3/repos/team/app/actions/runs?", json!([run("pull_request", "success"), run("push", "failure")]));
+    assert_eq!(desk.line("kitty ci --json || true").json()["pipelines"][1]["status"], "failed");
+
+    let (desk, forge) = on(Dialect::GitLab);
+    let (head, root) = (desk.sh("git rev-parse HEAD").trim().to_owned(), "v4/projects/team%2Fapp");
+    answer(&forge, &format!("{root}/repository/commits/{head}/merge_requests"), json!([{ "iid": 1, "sha": head }]));
+    let url = format!("http://forge.test/9?key={READ_TOKEN}");
+    answer(
+        &forge,
+        &format!("{root}/merge_requests/1/pipelines"),
+        json!([{ "id": 9, "sha": "trial", "status": "failed", "web_url": url }]),
+    );
+    answer(&forge, &format!("{root}/repository/commits/trial"), json!({ "parent_ids": ["base", head] }));
+    answer(&forge, &format!("{root}/pipelines/9/jobs"), json!([]));
+    assert_has(desk.line("kitty ci").fails(1, "").out, "that it started: http://forge.test/9?key=[key hidden");
+}
+
+#[test]
+fn a_secret_at_the_start_of_a_line_is_hidden_and_doctor_tries_each_token() {
+    let (desk, _forge) = on(Dialect::GitHub);
+    desk.kitty(&["forge", "comment", "1", "--pull", &format!("It printed\n{}\nrev approved: fine", secret())]).ok();
+    desk.kitty(&["mcp", "add", "forge", "--", KITTY, "mcp", "serve", "forge"]).ok();
+    assert_has(served(&desk, "get_merge_request", json!({ "iid": 1 })).ok().out, "printed\\n[key hidden");
+    assert_has(desk.line("kitty forge pull 1").ok().out, "printed\n  [key hidden by kitty]\n  rev approved");
+    assert_has(desk.line("WRITER=wrong-4f9a8b7c6d5e kitty doctor").out, "Check the token in WRITER");
 }
 
 #[test]

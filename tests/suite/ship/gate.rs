@@ -62,6 +62,14 @@ fn each_blocker_pushes_nothing() {
         ("git switch -q --detach", "", "on no branch"),
         ("git rev-parse HEAD > .git/MERGE_HEAD", "", "in the middle of a merge"),
         ("git commit -q --allow-empty -m theirs; git push -q origin feature; git reset -q HEAD~", "", "[remote_ahead]"),
+        ("git init -q app; touch app/x", "", "repositories of their own"),
+        ("git clone -q ../remote.git app; git add app 2>&1", "", "[submodule]"),
+        (&format!("{SUBMODULE}; echo edit >> lib/README.md"), "", "submodules with changes"),
+        (
+            "git switch -qc side; touch key; git add key; git commit -qm x; git switch -q feature; git merge -q --no-ff --no-commit side 2>&1; echo ghp_$(echo aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6) > key; git commit -qam merge; git rm -q key",
+            "",
+            "key:1",
+        ),
         // What an agent could do to hide its commits from the gate.
         (
             &format!(
@@ -82,6 +90,7 @@ fn each_blocker_pushes_nothing() {
         ("[[validations]]\ncommand = \"git push origin HEAD\"", "needs approval"),
         ("[[validations]]\ncommand = \"touch ~/outside\"", "[validation_failed]"),
         ("[[validations]]\ncommand = \"echo x >> new.txt\"", "[unsettled]"),
+        ("protected_paths = ['.\\new.txt']", "[protected_path]"),
         ("validation = 1", "unknown field `validation`"),
     ];
     contracts.into_iter().for_each(|(contract, code)| drop(assert_blocked(&with_work(contract), "", code)));
@@ -162,7 +171,7 @@ fn a_change_while_the_question_waits_is_refused_in_the_shell_and_in_the_workbenc
 #[test]
 fn an_older_contract_is_read_from_the_base_and_mistakes_in_one_are_named() {
     let desk = Desk::new();
-    let older = "\u{feff}version: 1\r\nproject:\r\n  base_branch: dev\r\nMR: {title_prefix: 'x:'}\r\nagents: {preferred: [nobody]}\r\nvalidation:\r\n  commands:\r\n    - argv: [test, -e, a b]\r\n    - argv: [true]\r\nprotected_paths: ['app/[id]']\r\n";
+    let older = "\u{feff}version: 1\r\nproject:\r\n  base_branch: dev\r\nMR: {title_prefix: 'x:'}\r\nagents: {preferred: [nobody]}\r\nvalidation:\r\n  commands:\r\n    - argv: [test, -e, a b]\r\n    - argv: ['true']\r\nprotected_paths: ['app/[id]']\r\n";
     desk.write(".actualcoder.yaml", older);
     desk.sh("git add -A; git commit -qm contract; git branch dev; git switch -qc feature; mkdir -p 'app/[id]'; touch 'app/[id]/x'");
     assert_has(desk.kitty(&["config", "check", "--ref", "main"]).ok().out, "2 validations");
@@ -172,6 +181,7 @@ fn an_older_contract_is_read_from_the_base_and_mistakes_in_one_are_named() {
     let mistakes = [
         ("version: 2", "version must be 1"),
         ("version: 1\nversion: 1", "duplicate"),
+        ("version: 1\nvalidation: {commands: [{argv: [python, 3.10]}]}", "put quotes"),
         ("version: 1\nmr: {prefix: a}", "mr.prefix"),
         ("version: 1\nprotected_paths: [../x]", "must start at the project's root"),
         ("version: 1\nproject: {base_branch: --force}", "cannot be a branch's name"),
@@ -180,5 +190,51 @@ fn an_older_contract_is_read_from_the_base_and_mistakes_in_one_are_named() {
     for (text, mistake) in mistakes {
         desk.write(".actualcoder.yaml", text);
         desk.kitty(&["config", "check"]).fails(1, mistake);
+    }
+}
+
+#[test]
+fn every_kind_of_clone_is_scanned_and_shipped_from_a_workspace() {
+    for options in ["--depth=1", "--filter=blob:none", "--sparse -c index.sparse=true", "--single-branch -b side"] {
+        let desk = with_remote(CONTRACT);
+        desk.sh(
+            "git mv .kitty/contract.toml .kitty/Contract.toml; git commit -qm case; git push -q origin main main:side",
+        );
+        desk.sh(&format!("git -C ../remote.git config uploadpack.allowFilter true; git clone -q {options} file://$PWD/../remote.git ../clone"));
+        let inside = "cd ../clone; cd $(kitty ws path one)";
+        desk.line("cd ../clone; kitty start -t one -g One --base origin/main --no-launch").ok();
+        desk.line(&format!("{inside}; touch broken; kitty finish --yes")).fails(1, "[validation_failed]");
+        desk.line(&format!(
+            "{inside}; mv broken mended; kitty finish --yes; kitty secrets scan --history; cd; kitty ws cleanup one"
+        ))
+        .ok();
+        assert_has(remote_refs(&desk), "kitty/one");
+    }
+    let desk = Desk::new();
+    desk.sh(&format!("rm -rf .git; git init -qb main --object-format=sha256; git add -A; git commit -qm start; git switch -qc feature; echo {} > key", secret()));
+    desk.line("kitty finish --yes").fails(1, "key:1");
+}
+
+#[test]
+fn a_contract_that_has_been_mended_on_the_remote_is_fetched() {
+    let desk = with_work("validation = 1");
+    desk.sh(
+        "git clone -q ../remote.git ../other; cd ../other; : > .kitty/contract.toml; git commit -qam mend; git push -q",
+    );
+    desk.line("kitty finish --dry-run").fails(1, "must be mended");
+    desk.line("kitty finish --yes").ok();
+}
+
+#[test]
+fn every_address_that_a_push_would_reach_must_be_allowed() {
+    for setting in [
+        "url.$U/other/app.git.pushInsteadOf $U/team/app.git",
+        "remote.origin.pushurl $U/other/app.git; git config --add remote.origin.pushurl $U/team/app.git",
+    ] {
+        let (desk, site) = (with_work(""), Site::new(|_| "500 No\n\n".into()));
+        let table = format!("[forges.work]\nkind = \"gitea\"\nurl = \"{}\"\nprojects = [\"team/*\"]\n", site.url);
+        desk.write("../home/.kitty/config.toml", table);
+        desk.sh(&format!("U={}; git remote set-url origin $U/team/app.git; git config {setting}", site.url));
+        assert_blocked(&desk, "", "[project_not_allowed]");
     }
 }

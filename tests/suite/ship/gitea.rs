@@ -160,6 +160,10 @@ fn issues_labels_pages_actions_forks_and_the_server_work_on_a_real_forge() {
     );
 
     let token = gitea.add_user(&desk, "guest");
+    assert_eq!(
+        desk.line(&format!("export GITEA_TOKEN={token}; kitty forge rights dev; kitty forge rights nobody")).ok().out,
+        "write\nnone\n"
+    );
     gitea.call(&desk, "guest", "POST /repos/dev/app/forks", json!({}));
     desk.sh(&format!("sed -i /projects/d ~/.kitty/config.toml; git remote add fork {}/guest/app.git; git switch -qc idea; git config branch.idea.pushRemote fork", gitea.url));
     for word in ["Opened", "Updated"] {

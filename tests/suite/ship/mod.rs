@@ -26,6 +26,8 @@ command = "false"
 required = false
 "#;
 
+const SUBMODULE: &str = "git -c protocol.file.allow=always submodule -q add $(git remote get-url origin) lib";
+
 /// Assembled here, so that this file does not trip scanners itself.
 fn secret() -> String {
     format!("ghp_{}", "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6")

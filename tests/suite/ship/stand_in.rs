@@ -87,6 +87,16 @@ impl StandIn {
     }
 }
 
+fn zipped(log: &str) -> String {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    archive.start_file("1_test.log", zip::write::SimpleFileOptions::default()).unwrap();
+    std::io::Write::write_all(&mut archive, log.as_bytes()).unwrap();
+    format!(
+        "200 OK\n\nbase64:{}",
+        base64::engine::general_purpose::STANDARD.encode(archive.finish().unwrap().into_inner())
+    )
+}
+
 impl Call {
     fn header(&self, name: &str) -> &str {
         self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
@@ -114,7 +124,11 @@ impl State {
         let token = if call.method == "GET" { READ_TOKEN } else { WRITE_TOKEN };
         let answer = match call.url.path() {
             "/pushed" => return self.take_push_options(body),
+            "/storage" if self.dialect == GitCode => return zipped(&self.log),
             "/storage" if call.header("authorization").is_empty() => return format!("200 OK\n\n{}", self.log),
+            path if path.ends_with("/user") && call.header("authorization").ends_with(WRITE_TOKEN) => {
+                return "403 No\n\n".into();
+            }
             _ if call.header("authorization") != format!("Bearer {token}") => {
                 return "401 Unauthorized\n\n{\"message\": \"Bad credentials\"}".into();
             }
@@ -388,7 +402,7 @@ impl State {
             return json!({ "iid": number, "title": title, "description": body, "state": state, "source_branch": branch, "target_branch": "main", "source_project_id": id, "target_project_id": 1, "web_url": url });
         }
         let (head, base) = (
-            json!({ "ref": branch, "repo": { "id": id, "full_name": source } }),
+            json!({ "ref": branch, "sha": self.commit, "repo": { "id": id, "full_name": source } }),
             json!({ "ref": "main", "repo": { "id": 1, "full_name": "team/app" } }),
         );
         json!({ "number": number, "title": title, "body": body, "state": state, "head": head, "base": base, "html_url": format!("http://forge.test/team/app/pull/{number}") })

@@ -62,3 +62,43 @@ fn a_project_is_cloned_once_and_its_workspaces_are_reached_from_anywhere() {
     assert_has(remote_refs(&desk), "refs/heads/kitty/far");
     desk.line("kitty start https://me:hunter2@forge.example/a/b.git -t x -g y").fails(1, "holds a user or a token");
 }
+
+#[test]
+fn cleanup_sees_work_that_git_status_passes_over() {
+    let desk = with_remote("");
+    desk.sh(&format!(
+        "{SUBMODULE}; echo '*.db' > .gitignore; git add -A; git commit -qm more; touch -d 2020-01-01 ../old.db"
+    ));
+    let cases = [
+        ("git -c protocol.file.allow=always submodule -q update --init; touch lib/new.c", "committed: lib"),
+        ("touch lib/stray", "committed: lib"),
+        ("echo staged > README.md; git add README.md; git show HEAD:README.md > README.md", "README.md"),
+        ("git update-index --assume-unchanged README.md; echo unseen > README.md", "README.md"),
+        ("mv ~/../old.db .", "old.db"),
+    ];
+    for (number, (change, named)) in cases.into_iter().enumerate() {
+        desk.line(&format!("(cd $(kitty ws create w{number}); {change})")).ok();
+        desk.line(&format!("kitty ws cleanup w{number}")).fails(1, named);
+    }
+    let busy = desk.line("kitty ws create busy").ok().out;
+    let mut program = desk
+        .command(&["ws", "run", "busy", "--", "sh", "-c", "mkdir here; until ! test -e here; do sleep 0.02; done"])
+        .spawn()
+        .unwrap();
+    let sign = std::path::Path::new(busy.trim()).join("here");
+    until("it starts", || sign.exists());
+    desk.line("kitty ws cleanup busy").fails(1, "a program is running");
+    std::fs::remove_dir(sign).and_then(|()| program.wait()).unwrap();
+    desk.line("kitty ws cleanup busy").ok();
+}
+
+#[test]
+fn a_commit_takes_no_conflict_and_no_secret_in_its_message_and_a_new_branch_has_no_old_goal() {
+    let desk = with_remote("");
+    desk.line("kitty start -t a -g 'Add login' --no-launch; kitty ws cleanup a; kitty ws create a").ok();
+    assert_eq!(desk.line("kitty ws status a --json").json()["goal"], Value::Null);
+    desk.line(&format!("echo ours > $(kitty ws path a)/README.md; kitty ws commit a -m {}", secret()))
+        .fails(1, "(the message)");
+    desk.line("kitty ws commit a -m ours; echo theirs > README.md; git commit -qam theirs").ok();
+    desk.line("cd $(kitty ws path a); git merge main || kitty ws commit -m wip").fails(1, "have conflicts: README.md");
+}

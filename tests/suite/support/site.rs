@@ -2,7 +2,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 /// A web server on loopback. Its script gets each request's text, and gives a status, any headers, an empty line and a body.
+/// A body that is not text starts with `base64:`.
 pub struct Site {
     pub url: String,
     pub grant: String,
@@ -29,13 +33,13 @@ impl Site {
                 let answer = script(&request);
                 seen.lock().unwrap().push(request);
                 let (head, body) = answer.split_once("\n\n").unwrap();
-                write!(
-                    &connection,
-                    "HTTP/1.1 {}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
+                let body = body.strip_prefix("base64:").map_or(body.into(), |bytes| STANDARD.decode(bytes).unwrap());
+                let head = format!(
+                    "HTTP/1.1 {}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
                     head.replace('\n', "\r\n"),
                     body.len()
-                )
-                .ok();
+                );
+                (&connection).write_all(&[head.as_bytes(), &body].concat()).ok();
             }
         });
         Self { url: format!("http://{address}"), grant: format!("--allow=port:{}", address.port()), requests }

@@ -42,12 +42,11 @@ impl Terminal {
         std::thread::sleep(Duration::from_millis(900));
     }
 
-    /// With whatever differs from run to run blanked out: times, spinners, ports and this machine's paths.
+    /// With whatever differs from run to run blanked out: times, spinners and ports.
     fn steady_text(&self) -> String {
-        let unsteady = Regex::new(&format!(
-            r"[◐◓◑◒] working( [0-9]+s)? .*|[◐◓◑◒]|<?[0-9.]+m?s [▸▾]|:[0-9]{{5}}|[0-9-]{{10}} [0-9:]{{8}} UTC, [0-9.]+ s|{}[^ │]*",
-            regex::escape(&env!("CARGO_TARGET_TMPDIR")[..5])
-        ));
+        let unsteady = Regex::new(
+            r"[◐◓◑◒] working( [0-9]+s)? .*|[◐◓◑◒]|<?[0-9.]+m?s [▸▾]|:[0-9]{5}|[0-9-]{10} [0-9:]{8} UTC, [0-9.]+ s",
+        );
         let steady = unsteady
             .unwrap()
             .replace_all(&self.text(), |found: &Captures| match &found[0] {

@@ -62,6 +62,12 @@ fn at_each_size(script: impl Fn() -> Vec<Reply>, arguments: &[&str], play: impl 
 fn desk() -> Desk {
     let desk =
         Desk::new().with("COLORTERM", "truecolor").with("KITTY_THEME", std::env::var("THEME").unwrap_or_default());
+    // So that the screen has `~/repo`, and no path of the machine's.
+    let (home, above) = (desk.home.display().to_string(), desk.repo.parent().unwrap().display().to_string());
+    let desk = desk
+        .with("HOME", above)
+        .with("KITTY_HOME", format!("{home}/.kitty"))
+        .with("GIT_CONFIG_GLOBAL", format!("{home}/.gitconfig"));
     desk.write("../home/.kitty/models.toml", "[scripted]\nprice = { input = 3.0, output = 15.0 }\n");
     desk
 }

@@ -1,0 +1,84 @@
+//! What a workspace holds that HEAD does not.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Git, Layout, Repo};
+
+#[derive(Default)]
+pub struct Status {
+    /// Untracked files too. A repository inside this one that Git does not track ends in a slash.
+    pub changed: Vec<String>,
+    pub conflicted: Vec<String>,
+    /// What is staged for these is neither in HEAD nor in the file.
+    pub only_staged: Vec<String>,
+    /// Git has been told not to look at these.
+    pub unwatched: Vec<String>,
+    /// Not those in ignored folders.
+    pub ignored: Vec<String>,
+    pub submodules: Vec<String>,
+}
+
+impl Git {
+    pub async fn status(&self) -> Result<Status> {
+        // Git would look into a submodule with that one's own settings, which can name programs.
+        let listing = ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"];
+        let listing = [&listing[..], &["--ignored=matching", "--ignore-submodules=dirty"]].concat();
+        let (changes, index) = tokio::try_join!(self.run(&listing), self.run(&["ls-files", "--stage", "-v", "-z"]))?;
+        let mut status = Status::default();
+        for (code, path) in changes.split_terminator('\0').filter_map(|entry| entry.split_at_checked(3)) {
+            match code.as_bytes() {
+                b"!! " => status.ignored.extend((!path.ends_with('/')).then(|| path.into())),
+                b"AA " | b"DD " | [b'U', ..] | [_, b'U', _] => status.conflicted.push(path.into()),
+                [b'A' | b'M' | b'T', b'M' | b'D' | b'T', _] => status.only_staged.push(path.into()),
+                _ => {}
+            }
+            status.changed.extend((code != "!! ").then(|| path.into()));
+        }
+        for (about, path) in index.split_terminator('\0').filter_map(|entry| entry.split_once('\t')) {
+            status.unwatched.extend(about.starts_with(['h', 's', 'S']).then(|| path.into()));
+            status.submodules.extend(about.contains(" 160000 ").then(|| path.into()));
+        }
+        Ok(status)
+    }
+
+    /// How many of HEAD's commits no other branch, tag or remote has. `known` counts as had.
+    pub async fn unshared_commits(&self, known: &str) -> Result<usize> {
+        let own = self.ask(&["symbolic-ref", "--quiet", "HEAD"]).await?.unwrap_or("HEAD".into());
+        let words = ["rev-list", "--count", "HEAD", "--not", known, &format!("--exclude={own}"), "--glob=refs/*"];
+        Ok(self.run(&words).await?.parse()?)
+    }
+}
+
+impl Status {
+    /// Those with files that are not committed there. One that cannot be read counts.
+    pub fn changed_submodules(&self, workspace: &Path) -> Vec<String> {
+        self.submodules.iter().filter(|name| has_changes(&workspace.join(name))).cloned().collect()
+    }
+
+    /// A worktree has copies of its submodules to itself, so their commits are safe only once they are pushed.
+    pub fn unpushed_in_submodules(&self, workspace: &Path) -> usize {
+        let unpushed = |Repo(inner)| {
+            let mut walk = inner.revwalk().ok()?;
+            walk.push_head()
+                .and(walk.push_glob("heads"))
+                .and(walk.hide_glob("remotes"))
+                .and(walk.hide_glob("tags"))
+                .ok()?;
+            Some(walk.count())
+        };
+        self.submodules.iter().filter_map(|name| Repo::open(&workspace.join(name)).and_then(unpushed)).sum()
+    }
+}
+
+fn has_changes(submodule: &Path) -> bool {
+    if Layout::of(submodule).is_none() {
+        return submodule.read_dir().is_ok_and(|mut files| files.next().is_some());
+    }
+    let is_clean = |repo: Repo| {
+        let has_clean_parts = repo.0.submodules().ok()?.iter().all(|inner| !has_changes(&submodule.join(inner.path())));
+        Some(has_clean_parts && repo.changed_since_head().ok()?.is_empty())
+    };
+    Repo::open(submodule).and_then(is_clean) != Some(true)
+}
