@@ -38,7 +38,8 @@ pub mod checkpoint;
 
 pub mod mcp;
 
-pub mod forge;
+pub mod flow;
+mod forge;
 
 pub mod net;
 

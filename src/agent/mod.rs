@@ -16,6 +16,7 @@ mod proof;
 mod prose_call;
 mod recall;
 mod recovery;
+mod relay;
 mod repeats;
 mod setup;
 pub mod size;

@@ -1,6 +1,6 @@
 //! The board's hold on a turn: it cannot end short of its goal, nor leave a regression unsaid.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use anyhow::{Result, anyhow};
@@ -9,7 +9,7 @@ use super::turn::{Halt, Turn, result_bytes};
 use crate::board::{Card, Code, Plan, State, Status, Task, words};
 use crate::check::{self, Pass};
 use crate::protocol::{CallId, Entry, TaskId, TaskRef};
-use crate::step::{Caller, Limits, Scope};
+use crate::step::{Limits, Scope};
 use crate::store::sessions;
 use crate::util::text;
 
@@ -70,8 +70,7 @@ impl Turn<'_> {
 
         let (actor, call, cancel) = (scope.actor(), CallId("checks".into()), self.mailbox.cancel_token());
         let result_bytes = result_bytes(self.context.client.window(), 4);
-        let limits =
-            Limits { result_bytes, seen: &HashMap::new(), cancel: &cancel, caller: Caller::Model, is_errand: true };
+        let limits = Limits::of_errand(result_bytes, &cancel);
         let mut pass = Pass::new(&plan, &actor, self.steps, &call, &limits);
         let checks = async {
             let rechecked = if rechecks { pass.recheck().await } else { Ok(()) };

@@ -14,7 +14,7 @@ use super::mailbox::Mailbox;
 use super::proof::{Proof, Told};
 use super::recovery::Unfinished;
 use super::repeats::{self, Repeats, Verdict};
-use super::{Journal, aside, direct, hooks, prose_call, setup, spending};
+use super::{Journal, aside, direct, hooks, prose_call, relay, setup, spending};
 use crate::config::{Config, Key};
 use crate::protocol::{CallStatus, Delta, Entry, Event, Part, Queued, Reply, Stop, ToolCall, Withheld};
 use crate::provider::{self, Client, Failure, FailureKind};
@@ -283,6 +283,11 @@ impl<'a> Turn<'a> {
     async fn request(&mut self) -> Result<Result<Reply, Failure>, Halt> {
         self.show_size();
         let (journal, mut said) = (self.journal, String::new());
+        if let Some(program) = self.context.client.endpoint().program() {
+            return relay::reply(program, &self.context.setup.model, journal, &self.steps.scope)
+                .map(Ok)
+                .map_err(Halt::Failed);
+        }
         let send = self.context.send(&journal.session.0, |progress| {
             match &progress {
                 provider::Progress::Delta(Delta::Text(more)) => said.push_str(more),
@@ -383,7 +388,7 @@ impl<'a> Turn<'a> {
                 seen: &self.context.view.seen,
                 cancel: &cancel,
                 caller: Caller::Model,
-                is_errand: false,
+                is_errand: self.context.client.endpoint().program().is_some(),
             };
             let finished = self.mailbox.attend(join_all(batch.iter().map(|call| steps.take(call, &limits)))).await;
             for (call, Done { result, touched, notices, halt, .. }) in batch.iter().zip(finished) {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::fields::{Fields, MOST_AT_ONCE, NewTask, Origin};
 use super::plan::{Plan, Run};
 use super::plans::Heading;
-use super::task::{Author, Cause, Flag, Stage, Status};
+use super::task::{Author, Cause, Flag, Judge, Stage, Status};
 use super::view::{Card, View};
 use crate::protocol::TaskId;
 
@@ -39,6 +39,7 @@ pub struct Exported<'a> {
     check: Option<&'a str>,
     check_folder: Option<String>,
     check_author: Option<Author>,
+    check_judge: Option<Judge>,
     former_check: Option<&'a str>,
     paths: &'a [String],
     finished: Option<Timestamp>,
@@ -62,6 +63,7 @@ impl<'a> Exported<'a> {
             check: task.command(),
             check_folder: task.check.as_ref().map(|check| check.folder.to_string_lossy().into()),
             check_author: task.check.as_ref().map(|check| check.author),
+            check_judge: task.check.as_ref().map(|check| check.judge),
             former_check: task.former_check.as_deref(),
             paths: &task.paths,
             finished: task.finished_at(),
@@ -86,6 +88,7 @@ struct Standing {
     flag: Option<Flag>,
     check_folder: Option<String>,
     check_author: Option<Author>,
+    check_judge: Option<Judge>,
     former_check: Option<String>,
 }
 
@@ -102,8 +105,18 @@ pub fn import(json: &str, origin: Origin) -> Result<Vec<NewTask>> {
 }
 
 fn read_task(task: Value, origin: Origin) -> Result<NewTask> {
-    const NOT_FIELDS: [&str; 9] =
-        ["status", "owner", "blockers", "check_folder", "check_author", "former_check", "finished", "flag", "evidence"];
+    const NOT_FIELDS: [&str; 10] = [
+        "status",
+        "owner",
+        "blockers",
+        "check_folder",
+        "check_author",
+        "check_judge",
+        "former_check",
+        "finished",
+        "flag",
+        "evidence",
+    ];
     let Value::Object(mut fields) = in_lower_case(task) else { bail!("it should be an object with a subject") };
     if let Some(Value::String(status)) = fields.get_mut("status") {
         *status = status.trim().to_lowercase();
@@ -114,6 +127,7 @@ fn read_task(task: Value, origin: Origin) -> Result<NewTask> {
     if let Some(check) = &mut new.task.check {
         (check.folder, check.author) =
             (standing.check_folder.unwrap_or_default().into(), standing.check_author.unwrap_or(check.author));
+        check.judge = standing.check_judge.unwrap_or_default();
         let is_inside = check.folder.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         ensure!(is_inside, "its check_folder must be inside the workspace");
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::denial::Code;
 use super::scope::Scope;
-use super::task::{Author, Check, Task};
+use super::task::{Author, Check, Judge, Task};
 use crate::config::{Paths, Secrets};
 use crate::util::text;
 
@@ -112,7 +112,8 @@ impl Patch {
             value.into_iter().for_each(|value| field.clone_from(value));
         }
         let is_repeat = |check: &&Option<Check>| {
-            check.as_ref().is_some_and(|check| check.author == Author::Agent && task.command() == Some(&check.command))
+            let keeps = |check: &Check| check.author == Author::Agent || task.judge() != Judge::Shell;
+            check.as_ref().is_some_and(|check| keeps(check) && task.command() == Some(&check.command))
         };
         let check = self.check.as_ref().filter(|check| !is_repeat(check));
         set(&mut task.subject, self.subject.as_ref());
@@ -135,10 +136,15 @@ impl Origin<'_> {
         let is_clean = matches!(self.secrets.redact(&command), Cow::Borrowed(_));
         ensure!(is_clean, invalid("the check holds a secret, which kitty does not store; read it from a variable"));
         ensure!(!command.contains('\0'), invalid("the check has a NUL character in it; take that out"));
-        Ok((!command.is_empty()).then(|| Check { command, folder: self.folder().into(), author: self.author }))
+        Ok((!command.is_empty()).then(|| Check {
+            command,
+            folder: self.folder().into(),
+            author: self.author,
+            judge: Judge::Shell,
+        }))
     }
 
-    fn patterns(&self, given: &[String]) -> Result<Vec<String>> {
+    pub fn patterns(&self, given: &[String]) -> Result<Vec<String>> {
         ensure!(given.len() <= MOST_PATHS, invalid(format!("there are over {MOST_PATHS} paths; name their folders")));
         let given = given.iter().map(|pattern| pattern.trim()).filter(|pattern| !pattern.is_empty());
         let patterns = given.map(|pattern| self.pattern(pattern)).collect::<Result<Vec<_>>>()?;

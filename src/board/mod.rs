@@ -3,13 +3,15 @@
 //! A project has one [`Board`], which holds [`Plan`]s. A task's status is never stored. It follows from the task, its
 //! prerequisites, who is alive, and whether there is evidence for the files as they are in the workspace that asks.
 
+mod course;
 mod denial;
 mod exchange;
 mod fields;
 mod manifest;
-mod outline;
+pub mod outline;
 mod plan;
 mod plans;
+mod review;
 mod rows;
 mod rules;
 mod scope;
@@ -21,14 +23,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use course::{Act, Back, Course, Cycle, Ending, Fence, Step, Terms, VariantId};
 pub use denial::{Code, Denial};
 pub use exchange::{Exported, LARGEST_IMPORT, export, import};
 pub use fields::{Fields, NewTask, Origin, Patch};
-pub use plan::{Evidence, Happening, Plan, Run, RunId};
+pub use plan::{Evidence, Happening, Plan, Ruling, Run, RunId};
 pub use plans::{Heading, Move, State, no_tasks};
+pub use review::{Concern, Review};
 pub use rules::{Update, already_resolved, list};
-pub use scope::{Scope, Snapshot};
-pub use task::{Actor, Author, Check, Stage, Status, Task};
+pub use scope::{Basis, Scope, Snapshot};
+pub use task::{Actor, Author, Check, Judge, Stage, Status, Task};
 pub use view::{Card, Detail, View};
 
 use crate::config::{Config, Paths, Secrets};
@@ -81,6 +85,10 @@ impl Board {
     /// The same board and the same current plan, from other files.
     pub fn moved_to(&self, paths: Paths) -> Self {
         Self { paths, ..self.clone() }
+    }
+
+    pub fn in_workspace(self, workspace: WorkspaceId) -> Self {
+        Self { workspace, session: None, chosen: None, ..self }
     }
 
     pub fn on_plan(self, chosen: Option<PlanId>) -> Self {

@@ -6,19 +6,19 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::denial::Denial;
+use super::denial::{Code, Denial};
 use super::plans::{Heading, State};
 use super::rows::Rows;
 use super::rules::{Graph, Update};
 use super::scope::{Basis, Scope, Snapshot};
-use super::task::{Actor, Claim, Task};
+use super::task::{Actor, Author, Claim, Judge, Task};
 use super::view::{Card, Detail, View};
-use super::{Board, manifest};
+use super::{Board, Review, manifest, words};
 use crate::checkpoint::{Contents, path_of};
 use crate::protocol::{SessionId, TaskId};
 use crate::util::text;
@@ -42,6 +42,8 @@ pub struct Run {
     pub millis: u64,
     /// The digest of the files that it saw, in hexadecimal.
     pub content: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +55,12 @@ pub struct Evidence<'a> {
     pub id: RunId,
     pub run: &'a Run,
     pub basis: Basis,
+}
+
+pub enum Ruling {
+    Approved,
+    Rejected(String),
+    Reviewed(Review),
 }
 
 /// A line of the audit trail.
@@ -86,8 +94,55 @@ impl Plan {
         self.commit(actor, |db| {
             let passed = evidence.is_none_or(|evidence| evidence.run.passed());
             let task = self.update_in(db, actor, |update| update.conclude(seen, passed))?;
-            evidence.map_or(Ok(()), |evidence| self.add_evidence(db, actor, &task, evidence)).map(|()| task)
+            let Some(evidence) = evidence else { return Ok(task) };
+            self.add_evidence(db, actor, &task, evidence)?;
+            if passed { Ok(task) } else { self.apply(db, actor, |update| update.go_back(task, &evidence.run.output)) }
         })
+    }
+
+    /// Records an approval, a rejection or a review of these files.
+    pub fn pronounce(&self, actor: &Actor, seen: &Task, files: &Snapshot, ruling: Ruling) -> Result<Task> {
+        let (judge, passed, output, review) = match ruling {
+            Ruling::Approved => (Judge::Person, true, format!("Approved by {}.", actor.name), None),
+            Ruling::Rejected(why) => (Judge::Person, false, format!("{} asks for changes: {why}", actor.name), None),
+            Ruling::Reviewed(review) => (Judge::Reviewer, review.is_approval(), review.to_string(), Some(review)),
+        };
+        let id = seen.id;
+        ensure!(
+            seen.judge() == judge,
+            Code::InvalidTransition.deny(id, format!("{id} is no approval; complete or reopen it"))
+        );
+        ensure!(judge != Judge::Person || actor.kind == Author::Person, seen.wants_verdict());
+        // Nothing would show when it had changed.
+        if let Some(lack) = words::unmatched(&Scope::of(seen).unmatched(&files.contents)).filter(|_| passed) {
+            return Err(Code::CheckNotRun.deny(id, format!("{id} cannot be approved, since {lack}")));
+        }
+        let mut run = Run {
+            command: seen.command().unwrap_or_default().into(),
+            exit_status: Some((!passed).into()),
+            output: self.board.secrets.redact(&output).into(),
+            at: Timestamp::now(),
+            millis: 0,
+            content: String::new(),
+            review,
+        };
+        let id = self.add_run(&mut run, &files.contents)?;
+        self.conclude(actor, seen, Some(Evidence { id, run: &run, basis: files.basis(seen) }))
+    }
+
+    /// For a step that has no check, and that kitty could not do.
+    pub fn fail(&self, actor: &Actor, seen: &Task, why: &str) -> Result<Task> {
+        let why = self.board.secrets.redact(why);
+        self.update(actor, |update| {
+            let task = update.conclude(seen, false)?;
+            let task = update.note_step(task, |step| step.answer = Some(why.to_string()))?;
+            update.go_back(task, &why)
+        })
+    }
+
+    /// Every approval, rejection and review of the task, oldest first.
+    pub fn verdicts(&self, id: TaskId) -> Result<Vec<Run>> {
+        self.read(|rows| rows.verdicts(id))
     }
 
     /// Records the rerun of a finished task's check.
@@ -271,7 +326,12 @@ impl Plan {
         self.apply(db, actor, work)
     }
 
-    fn apply<T>(&self, db: &Connection, actor: &Actor, work: impl FnOnce(&mut Update) -> Result<T>) -> Result<T> {
+    pub(super) fn apply<T>(
+        &self,
+        db: &Connection,
+        actor: &Actor,
+        work: impl FnOnce(&mut Update) -> Result<T>,
+    ) -> Result<T> {
         let (graph, dice) = (&mut self.rows(db), fastrand::Rng::new());
         let mut update = Update { graph, actor, now: Timestamp::now(), dice, notes: Vec::new() };
         let value = work(&mut update)?;
@@ -290,7 +350,11 @@ impl Plan {
         Evidence { id, run, basis }: Evidence,
     ) -> Result<()> {
         self.rows(db).add_evidence(task.id, basis, id, run.passed())?;
-        let detail = format!("`{}`: {}", text::headline(&run.command, 200), run.ending());
+        let detail = match task.judge() {
+            Judge::Shell => format!("`{}`: {}", text::headline(&run.command, 200), run.ending()),
+            _ => text::headline(&run.output, 200),
+        };
+        self.rows(db).file_verdict(task, id)?;
         let action = if !run.passed() {
             "failed"
         } else if task.is_finished() {

@@ -1,5 +1,7 @@
 //! A board's plans: which one is current, and their life from new to archived.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, Params, params};
 use serde::Serialize;
@@ -11,6 +13,7 @@ use super::scope::Snapshot;
 use super::task::Actor;
 use super::{Board, View};
 use crate::protocol::PlanId;
+use crate::store::bodies;
 use crate::util::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -136,8 +139,12 @@ impl Board {
         })
     }
 
-    /// A session and a workspace keep to the plan that they first wrote to, until they are given another.
+    /// A session and a workspace keep to the plan that they first wrote to, until they are given another. Answering a
+    /// flow is no such choice.
     pub(super) fn keep_to(&self, db: &Connection, plan: PlanId) -> Result<()> {
+        if db.prepare_cached("SELECT 1 FROM plans WHERE id = ? AND course IS NOT NULL")?.exists([plan.0])? {
+            return Ok(());
+        }
         let session = self.session.as_ref().map(|session| &session.0);
         db.prepare_cached("UPDATE sessions SET plan = ? WHERE id = ? AND plan IS NULL")?
             .execute(params![plan.0, session])?;
@@ -146,11 +153,18 @@ impl Board {
         Ok(())
     }
 
+    /// Makes it the session's current plan, and leaves the workspace's.
+    pub fn follow(&self, plan: PlanId) -> Result<()> {
+        self.write(|db| self.bind(db, plan))
+    }
+
+    fn bind(&self, db: &Connection, plan: PlanId) -> Result<()> {
+        let session = self.session.as_ref().map(|session| &session.0);
+        Ok(_ = db.execute("UPDATE sessions SET plan = ? WHERE id = ?", params![plan.0, session])?)
+    }
+
     fn choose(&self, db: &Connection, plan: PlanId) -> Result<()> {
-        db.execute(
-            "UPDATE sessions SET plan = ? WHERE id = ?",
-            params![plan.0, self.session.as_ref().map(|session| &session.0)],
-        )?;
+        self.bind(db, plan)?;
         db.execute("UPDATE workspaces SET plan = ? WHERE id = ?", [plan.0, self.workspace.0])?;
         Ok(())
     }
@@ -162,7 +176,7 @@ impl Board {
              WHERE s.id = ?1 AND project = ?3 AND state IN ('active', 'suspended')),
             (SELECT plan FROM workspaces w JOIN plans p ON p.id = plan
              WHERE w.id IN (?2, ?3) AND project = ?3 ORDER BY w.id = ?2 DESC),
-            (SELECT max(id) FROM plans WHERE project = ?3))";
+            (SELECT max(id) FROM plans WHERE project = ?3 AND course IS NULL))";
         let session = self.session.as_ref().map(|session| &session.0);
         Ok(headings(db, condition, params![session, self.workspace.0, self.project.0, self.chosen.map(|plan| plan.0)])?
             .pop())
@@ -176,10 +190,22 @@ impl Board {
         let message =
             || format!("there is a plan \"{name}\" already; choose another name, or take it up with `lkb plan use`");
         ensure!(is_free(&name), Code::DuplicatePlan.deny(None, message()));
-        let sql = "INSERT INTO plans VALUES (NULL, ?, ?, ?) RETURNING id";
+        let plan = self.insert(db, actor, name)?;
+        self.choose(db, plan.heading.id).map(|()| plan)
+    }
+
+    /// With a number after it, if need be.
+    pub(super) fn free_name(&self, db: &Connection, wanted: &str) -> Result<String> {
+        let sql = "SELECT json_quote(lower(name)) FROM plans WHERE project = ?";
+        let taken = HashSet::<String>::from_iter(bodies(db, sql, [self.project.0])?);
+        let mut names = [wanted.to_owned()].into_iter().chain((2..).map(|number| format!("{wanted} ({number})")));
+        Ok(names.find(|name| !taken.contains(&name.to_ascii_lowercase())).unwrap_or_default())
+    }
+
+    pub(super) fn insert(&self, db: &Connection, actor: &Actor, name: String) -> Result<Plan> {
+        let sql = "INSERT INTO plans (project, name, state) VALUES (?, ?, ?) RETURNING id";
         let id = PlanId(db.query_row(sql, params![self.project.0, name, State::Active.name()], |row| row.get(0))?);
         let plan = self.open(Heading { id, name, state: State::Active });
-        self.choose(db, id)?;
         plan.note(db, actor, None, "plan", "made".into()).map(|()| plan)
     }
 

@@ -12,7 +12,7 @@ use super::Board;
 use super::plan::{Happening, Run, RunId};
 use super::rules::Graph;
 use super::scope::Basis;
-use super::task::{Stage, Task};
+use super::task::{Judge, Stage, Task};
 use crate::protocol::{PlanId, SessionId, TaskId};
 use crate::store::bodies;
 
@@ -147,6 +147,19 @@ impl Rows<'_> {
     pub fn add_run(&self, run: &Run) -> Result<RunId> {
         self.execute("INSERT INTO runs VALUES (NULL, ?)", [serde_json::to_string(run)?])?;
         Ok(RunId(self.db.last_insert_rowid()))
+    }
+
+    /// A later verdict on the same files replaces the evidence, so verdicts are listed apart.
+    pub fn file_verdict(&self, task: &Task, run: RunId) -> Result<()> {
+        if task.judge() == Judge::Shell {
+            return Ok(());
+        }
+        self.execute("INSERT INTO verdicts VALUES (?, ?, ?)", params![self.plan.0, task.id, run.0])
+    }
+
+    pub fn verdicts(&self, id: TaskId) -> Result<Vec<Run>> {
+        let sql = "SELECT body FROM verdicts JOIN runs ON runs.id = run WHERE plan = ? AND task = ? ORDER BY run";
+        bodies(self.db, sql, params![self.plan.0, id])
     }
 
     pub fn add_evidence(&self, id: TaskId, basis: Basis, run: RunId, passed: bool) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::task::Task;
+use super::task::{Judge, Task};
 use crate::checkpoint::{Contents, Name, path_of};
 
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
@@ -28,11 +29,12 @@ impl Pattern {
         let end = memchr::memmem::Finder::new(end);
         let stretch = (all.partition_point(|(name, _)| name[..] < *start)..all.len())
             .take_while(move |at| all[*at].0.starts_with(start));
-        stretch.filter(move |at| {
-            let (name, path) = (&all[*at].0, path_of(&all[*at].0));
-            let is_match = |glob: &GlobMatcher| path.ancestors().any(|path| glob.is_match(path));
-            end.find(name).is_some() && (path.starts_with(&self.text) || self.glob.as_ref().is_some_and(is_match))
-        })
+        stretch.filter(move |at| end.find(&all[*at].0).is_some() && self.covers(path_of(&all[*at].0)))
+    }
+
+    fn covers(&self, path: &Path) -> bool {
+        let is_match = |glob: &GlobMatcher| path.ancestors().any(|path| glob.is_match(path));
+        path.starts_with(&self.text) || self.glob.as_ref().is_some_and(is_match)
     }
 }
 
@@ -48,6 +50,10 @@ impl Scope {
     /// Stored patterns were checked as they came in. If one fails all the same, the task vouches for everything.
     pub fn of(task: &Task) -> Self {
         Self::new(&task.paths).unwrap_or(Self(Vec::new()))
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        self.0.is_empty() || self.0.iter().any(|pattern| pattern.covers(path))
     }
 
     /// In order.
@@ -75,7 +81,7 @@ impl Scope {
 }
 
 /// A hash of a check and of the content that its task vouches for. Evidence holds wherever that is the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Basis(pub i64);
 
 /// A workspace's files at one moment.
@@ -107,6 +113,9 @@ impl Snapshot {
             .as_ref()
             .map(|check| (check.command.as_bytes(), check.folder.as_os_str().as_bytes()))
             .unwrap_or_default();
-        Basis(xxhash_rust::xxh3::xxh3_64(&[command, folder, &files.to_le_bytes()].join(&0)) as i64)
+        // A verdict is on what was asked too. No command can have a NUL in it, and so pass for one.
+        let asked = if task.judge() == Judge::Shell { String::new() } else { format!("\0{}", task.description) };
+        let hashed = [&[command, folder, &files.to_le_bytes()].join(&0)[..], asked.as_bytes()].concat();
+        Basis(xxhash_rust::xxh3::xxh3_64(&hashed) as i64)
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Act, Code, Step};
 use crate::protocol::{SessionId, TaskId, any_path};
 
 /// This is the stored format, so a change here must still read old rows.
@@ -45,6 +46,8 @@ pub struct Task {
     /// The check as it was when it failed or passed, if an agent has changed it since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub former_check: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Box<Step>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +57,18 @@ pub struct Check {
     #[serde(with = "any_path")]
     pub folder: PathBuf,
     pub author: Author,
+    #[serde(default, skip_serializing_if = "Judge::is_shell")]
+    pub judge: Judge,
+}
+
+/// Who says whether a check passes. For all but the shell, its command is only the name of its kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Judge {
+    #[default]
+    Shell,
+    Person,
+    Reviewer,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,7 +154,39 @@ pub struct Circumstances {
     pub passed: Option<bool>,
 }
 
+impl Check {
+    pub fn by(judge: Judge) -> Self {
+        let command = if judge == Judge::Person { "approval" } else { "review" };
+        Self { command: command.into(), folder: PathBuf::new(), author: Author::Person, judge }
+    }
+}
+
+impl Judge {
+    fn is_shell(&self) -> bool {
+        *self == Self::Shell
+    }
+}
+
 impl Task {
+    pub fn judge(&self) -> Judge {
+        self.check.as_ref().map(|check| check.judge).unwrap_or_default()
+    }
+
+    pub fn act(&self) -> &Act {
+        self.step.as_ref().map_or(&Act::Work, |step| &step.act)
+    }
+
+    /// The denial for anyone who would finish an approval or a review some other way.
+    pub fn wants_verdict(&self) -> anyhow::Error {
+        let id = self.id;
+        match self.judge() {
+            Judge::Person => {
+                Code::NeedsApproval.deny(id, format!("only the user can approve {id}, with `kitty lkb approve {id}`"))
+            }
+            _ => Code::NeedsReview.deny(id, format!("only a reviewer can pass {id}; `kitty lkb run` asks one")),
+        }
+    }
+
     pub fn is_finished(&self) -> bool {
         self.finished_at().is_some()
     }

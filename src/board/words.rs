@@ -1,7 +1,7 @@
 //! The board in words, for the model, the shell and the workbench alike.
 
 use super::rules::list;
-use super::task::{Author, Stage, Status, Task};
+use super::task::{Author, Judge, Stage, Status, Task};
 use super::view::{Card, Detail, View};
 use crate::util::text;
 
@@ -40,7 +40,10 @@ pub fn remarks(Card { task, owner, blockers, .. }: &Card) -> Vec<String> {
 
 pub fn line(card: &Card) -> String {
     let mut remarks = remarks(card);
-    remarks.extend(card.task.command().map(|command| format!("check `{}`", text::headline(command, 80))));
+    remarks.extend(card.task.command().map(|command| match card.task.judge() {
+        Judge::Shell => format!("check `{}`", text::headline(command, 80)),
+        _ => command.into(),
+    }));
     let remarks = if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join("; ")) };
     format!("{} {}: {}{remarks}", card.task.id, card.status.name(), card.task.subject)
 }
@@ -76,6 +79,25 @@ pub fn reason(view: &View, card: &Card, detail: &Detail) -> String {
         (_, Some(flag)) => format!("It was finished, but {flag}. See to {}, then revalidate it.", list(&card.blockers)),
         (Status::Blocked, _) => {
             format!("It waits for:\n{}", lines(card.blockers.iter().filter_map(|id| view.card(*id)), 20))
+        }
+        (Status::Ready | Status::Failed | Status::NeedsRecheck, _) if task.judge() != Judge::Shell => {
+            let past = match card.status {
+                Status::Failed => "Changes were asked for. ".into(),
+                Status::NeedsRecheck if !detail.changed.is_empty() => {
+                    format!("Changed since it was approved: {}. ", text::some_of(&detail.changed, 20))
+                }
+                _ => String::new(),
+            };
+            past + &match task.judge() {
+                Judge::Person => format!("It waits for the user: `lkb approve {id}`, or `lkb reject {id} WHY`."),
+                _ => "It waits for a reviewer; `lkb run` asks one.".into(),
+            }
+        }
+        (Status::Failed, _)
+            if let Some(why) =
+                task.step.as_ref().and_then(|step| step.answer.as_ref()).filter(|_| task.check.is_none()) =>
+        {
+            why.clone()
         }
         (Status::Ready, _) => "Nothing is in its way. Claim it, or complete it.".into(),
         (Status::Running, _) => format!("{} has claimed it.", card.owner.as_deref().unwrap_or_default()),
@@ -126,6 +148,13 @@ pub fn facts(Card { task, owner, .. }: &Card, detail: &Detail) -> Vec<(&'static 
         ("after", (!task.after.is_empty()).then(|| list(&task.after))),
         ("before", (!detail.dependents.is_empty()).then(|| list(&detail.dependents))),
         ("wording", task.is_reworded.then(|| "changed by an agent; the history has the user's".into())),
+        (
+            "on failure",
+            task.step
+                .as_ref()
+                .and_then(|step| step.back.as_ref())
+                .map(|back| format!("back to {}, {} left", back.to, text::count(back.times_left, "time"))),
+        ),
         ("role", task.role.clone()),
         ("priority", (task.priority != 0).then(|| task.priority.to_string())),
         ("revision", Some(task.revision.to_string())),
@@ -134,9 +163,12 @@ pub fn facts(Card { task, owner, .. }: &Card, detail: &Detail) -> Vec<(&'static 
 }
 
 /// The last run of its check, with the end of its output.
-pub fn evidence(detail: &Detail) -> Option<String> {
+pub fn evidence(task: &Task, detail: &Detail) -> Option<String> {
     let run = detail.run.as_ref()?;
     let (when, seconds) = (run.at.strftime("%F %T UTC"), run.millis as f64 / 1000.0);
+    if task.judge() != Judge::Shell {
+        return Some(format!("{when}, on content {}\n{}", run.content, run.output));
+    }
     let (command, ending) = (text::escaped(&run.command), run.ending());
     Some(
         format!("$ {command}\n{ending}, {when}, {seconds:.1} s, on content {}\n{}", run.content, run.output)
@@ -152,7 +184,7 @@ pub fn explanation(view: &View, card: &Card, detail: &Detail) -> String {
         Some(format!("{} {}: {}\n{}", task.id, status.name(), task.subject, reason(view, card, detail))),
         Some(task.description.clone()).filter(|description| !description.is_empty()),
         Some(Vec::from_iter(facts).join("\n")),
-        evidence(detail),
+        evidence(task, detail),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join("\n\n")
 }

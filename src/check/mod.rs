@@ -6,15 +6,16 @@ mod runner;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub use report::Verdict;
 use runner::Runner;
 pub use runner::call;
 
-use crate::board::{Actor, Code, Plan, Snapshot, Stage, Status, Task, View, already_resolved};
+use crate::board::{Actor, Code, Judge, Plan, Snapshot, Stage, Status, Task, View, already_resolved};
 use crate::protocol::{CallId, ChangeId, TaskId, TaskRef};
 use crate::skills::scores;
 use crate::step::{Limits, Scope, Steps};
+use crate::util::text;
 
 /// One round of checks on a plan. Each distinct command runs once in it, or twice if a check has altered its inputs.
 pub struct Pass<'a> {
@@ -116,7 +117,12 @@ impl<'a> Pass<'a> {
         if !self.plan.has_evidence()? {
             return Ok(());
         }
-        for task in self.plan.tasks()?.iter().filter(|task| task.rests_on_evidence() && task.is_settled()) {
+        for task in self
+            .plan
+            .tasks()?
+            .iter()
+            .filter(|task| task.rests_on_evidence() && task.is_settled() && task.judge() == Judge::Shell)
+        {
             if self.plan.passed(task, &*self.runner.files().await?)?.is_none() {
                 let outcome = self.judge(task, Purpose::InPassing).await.map(|_| true);
                 self.go_on(task, outcome)?;
@@ -152,7 +158,7 @@ impl<'a> Pass<'a> {
         let (id, again) = (task.id, if task.is_finished() { "revalidate" } else { "complete" });
         let prerequisites = self.plan.checked_before(id)?;
         self.ensure_holding(&prerequisites, id, again).await?;
-        if let Some(check) = &task.check {
+        if let Some(check) = task.check.as_ref().filter(|check| check.judge == Judge::Shell) {
             let ran =
                 self.runner.run(self.plan, task, check).await.map_err(|error| self.plan.deny(self.actor, error))?;
             // Its own check may have changed their files.
@@ -169,7 +175,19 @@ impl<'a> Pass<'a> {
 
     async fn ensure_holding(&mut self, prerequisites: &[Task], id: TaskId, again: &str) -> Result<()> {
         for before in prerequisites {
-            if !self.holds(before).await? && self.judge(before, Purpose::InPassing).await?.status == Status::Failed {
+            // Work that comes after a review is bound to change what that saw. The dispatcher has it done again.
+            if before.judge() == Judge::Reviewer {
+                continue;
+            } else if before.judge() == Judge::Person && !self.holds(before).await? {
+                let paths = text::some_of(&before.paths, 10);
+                let message = format!(
+                    "{id} comes after {}, and what the user approved there has changed; put it back: {paths}",
+                    before.id
+                );
+                return Err(self.plan.deny(self.actor, Code::PrerequisiteFailed.deny(id, message)));
+            } else if !self.holds(before).await?
+                && self.judge(before, Purpose::InPassing).await?.status == Status::Failed
+            {
                 let message = format!(
                     "{id} comes after {}, whose check now fails; mend that, then {again} {id} again",
                     before.id
@@ -189,6 +207,10 @@ impl<'a> Pass<'a> {
         let (plan, actor) = (self.plan, self.actor);
         let verdict = match &task.check {
             None => plan.conclude(actor, task, None).map(|_| Verdict::new(task, Status::Done))?,
+            Some(check) if check.judge != Judge::Shell => {
+                ensure!(task.is_finished() && self.holds(task).await?, plan.deny(actor, task.wants_verdict()));
+                plan.conclude(actor, task, None).map(|_| Verdict::new(task, Status::Verified))?
+            }
             Some(check) => {
                 let ran = self.runner.run(plan, task, check).await.map_err(|error| plan.deny(actor, error))?;
                 match purpose {

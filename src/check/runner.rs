@@ -103,6 +103,7 @@ impl<'a> Runner<'a> {
                         at,
                         millis: result.millis,
                         content: String::new(),
+                        review: None,
                     };
                     let id = plan.add_run(&mut run, &files.contents)?;
                     Ok(Arc::new(Ran { id, run, seen: files, output: result.text, attempt }))

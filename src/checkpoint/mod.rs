@@ -32,6 +32,7 @@ pub use compare::{FileDiff, LINK, Sides, is_secret_name};
 pub use contents::Contents;
 pub use gc::Swept;
 use jiff::Timestamp;
+pub use merge::is_binary;
 use moves::Move;
 use objects::Objects;
 use picture::{Picture, Updates};

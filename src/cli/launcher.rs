@@ -8,6 +8,7 @@ use super::args::{self, Aim, usage_error};
 use super::one_shot::{self, Errand};
 use super::worktree::Visit;
 use super::{block_on, has_screen, piped, tell};
+use crate::commands::flow::{Due, review};
 use crate::config::{Config, Flags, Paths};
 use crate::protocol::{Command, Delivery};
 use crate::provider::{Endpoint, NotSetUp};
@@ -70,14 +71,11 @@ impl Launcher {
         let runtime = self.runtime()?;
         let stored = resumes.then(|| runtime.session(None)).transpose()?;
         match prompt {
-            Some(text) if has_screen() && !self.json => block_on(async {
-                let session = stored.map_or_else(
-                    || runtime.start(Attendance::Attended),
-                    |stored| runtime.attach(&stored, &self.flags),
-                )?;
-                session.send(Command::Prompt { text, delivery: Delivery::FollowUp, attachments: Vec::new() }).await?;
-                self.workbench(Some(session)).await
-            }),
+            Some(text) if has_screen() && !self.json => self.open_with(
+                &runtime,
+                stored,
+                Command::Prompt { text, delivery: Delivery::FollowUp, attachments: Vec::new() },
+            ),
             Some(text) => self.open(&runtime, stored, Some(Errand::Prompt { text, typed: String::new(), check: None })),
             None => self.open(&runtime, stored, self.errand(&[], None, None)?),
         }
@@ -88,7 +86,20 @@ impl Launcher {
         let runtime = self.runtime()?;
         let board = runtime.board(None)?;
         let plan = name.map_or_else(|| board.current_with_tasks(), |name| board.plan_named(Some(name)))?;
-        self.open(&runtime, runtime.unfinished_run(&plan)?, Some(Errand::Run { plan: plan.heading.id, workers }))
+        let runtime = runtime.at_home_of(&plan, &self.flags)?;
+        self.open(&runtime, runtime.session_for(&plan)?, Some(Errand::Run { plan: plan.heading.id, workers }))
+    }
+
+    pub fn run_flow(self, Due { plan, wants_screen, history }: Due) -> Result<ExitCode> {
+        let plan = self.runtime()?.board(None)?.plan(plan)?;
+        let (runtime, id) = (self.runtime()?.at_home_of(&plan, &self.flags)?, plan.heading.id);
+        let stored = runtime.session_for(&plan)?;
+        let outcome = if wants_screen && has_screen() && !self.json {
+            self.open_with(&runtime, stored, Command::RunPlan { plan: Some(id), workers: None })
+        } else {
+            self.open(&runtime, stored, Some(Errand::Run { plan: id, workers: None }))
+        };
+        history.map_or(Ok(()), |file| review::save_history(&plan, &file)).and(outcome)
     }
 
     pub fn attach(self, id: Option<&str>) -> Result<ExitCode> {
@@ -139,6 +150,16 @@ impl Launcher {
                 Some(errand) => one_shot::run(session, errand, self.json).await,
                 None => self.workbench(Some(session)).await,
             }
+        })
+    }
+
+    /// The workbench, with its first command already sent.
+    fn open_with(&self, runtime: &Runtime, stored: Option<Stored>, command: Command) -> Result<ExitCode> {
+        block_on(async {
+            let session = stored
+                .map_or_else(|| runtime.start(Attendance::Attended), |stored| runtime.attach(&stored, &self.flags))?;
+            session.send(command).await?;
+            self.workbench(Some(session)).await
         })
     }
 

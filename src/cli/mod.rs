@@ -84,7 +84,13 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
             Shared::Mcp(mcp::Args { command: Some(mcp::Command::Serve(args)) }) => {
                 block_on(run_server(args, Config::load(paths, &flags)?))
             }
-            command => run_command(command, paths, flags, json),
+            Shared::Flows(command) => {
+                match invoke(paths.clone(), flags.clone(), json, async |call| command.run(call).await)? {
+                    Some(due) => launcher(paths)?.run_flow(due),
+                    None => Ok(ExitCode::SUCCESS),
+                }
+            }
+            command => invoke(paths, flags, json, async |call| command.run(call).await).map(|()| ExitCode::SUCCESS),
         },
         Some(Action::Exec(args)) => block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
         Some(Action::Start(args)) => Surroundings { paths, flags, json }.start(args),
@@ -104,6 +110,7 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
 
 async fn run_server(mcp::Serve { service, http }: mcp::Serve, config: Config) -> Result<ExitCode> {
     match service {
+        mcp::Service::Review => serve::mcp::serve(serve::review::Tools::new(&config)?, &config, http, tell).await?,
         mcp::Service::Forge { name } => {
             serve::mcp::serve(serve::forge::Tools::new(&config, name.as_deref()).await?, &config, http, tell).await?
         }
@@ -115,10 +122,15 @@ fn has_screen() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
-fn run_command(command: Shared, paths: Paths, flags: Flags, json: bool) -> Result<ExitCode> {
+fn invoke<T>(
+    paths: Paths,
+    flags: Flags,
+    json: bool,
+    command: impl AsyncFnOnce(&mut Invocation) -> Result<T>,
+) -> Result<T> {
     let mut out = BufWriter::new(io::stdout());
     let input = if io::stdin().is_terminal() { Input::Terminal } else { Input::Piped };
-    let outcome = block_on(command.run(&mut Invocation {
+    let outcome = block_on(command(&mut Invocation {
         paths,
         flags,
         json,
@@ -128,7 +140,7 @@ fn run_command(command: Shared, paths: Paths, flags: Flags, json: bool) -> Resul
         out: &mut out,
     }));
     out.flush()?;
-    outcome.map(|()| ExitCode::SUCCESS)
+    outcome
 }
 
 /// The front end runs on this thread and the actors on another, so a stalled terminal never holds up an agent.

@@ -11,10 +11,10 @@ use super::launcher::Launcher;
 use super::{block_on, exec, has_screen, tell};
 use crate::commands::worktree::{self, Resume};
 use crate::commands::{Input, lkb, ship};
-use crate::config::{Config, Flags, Key, Paths};
+use crate::config::{Config, Flags, Key, OtherAgent, Paths};
 use crate::provider::Endpoint;
 use crate::runtime::Runtime;
-use crate::ship::workspace::{self, OWN_AGENT, OtherAgent, Outset};
+use crate::ship::workspace::{self, OWN_AGENT, Outset};
 use crate::ship::{Branch, Onlooker, Record};
 use crate::step::Steps;
 use crate::util::text;
@@ -133,7 +133,7 @@ impl Surroundings {
         prompt: Option<String>,
         has_session: bool,
     ) -> Result<ExitCode> {
-        let Some((program, OtherAgent { open, once })) = agent else {
+        let Some((program, OtherAgent { open, once, .. })) = agent else {
             return Launcher::new(paths, self.flags, self.json)?.take_up(prompt, has_session);
         };
         // The program would take a prompt that starts with a dash for an option.

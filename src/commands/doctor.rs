@@ -157,6 +157,9 @@ pub async fn test_connection(config: &Config) -> Result<String> {
 }
 
 async fn ask_the_model(endpoint: Endpoint) -> Result<String> {
+    if let Some(program) = endpoint.program() {
+        return Ok(format!("{program} is installed; it is not started, so its login is untried"));
+    }
     let started = Instant::now();
     let mut client = Client::connect(endpoint).await?;
     let reply = client.ask("This is a connection test.", "Reply with the one word: ok", |_| {}).await?;

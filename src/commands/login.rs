@@ -33,12 +33,12 @@ pub fn run(Args { provider }: Args, call: &mut Invocation) -> Result<()> {
     let saved = Config::of_home(&call.paths)?;
     // A new key for the same provider is for the same server.
     let address = match address.or(saved.value(Key::BaseUrl).filter(|_| saved.provider() == Some(&provider))) {
-        None if preset.base_url.is_none() => {
+        None if preset.base_url.is_none() && preset.program.is_none() => {
             Some(call.ask("Address, with /v1:", "give the server's address with --base-url")?)
         }
         given => given,
     };
-    let key = if preset.free { String::new() } else { read_key(call.input)? };
+    let key = if preset.free || preset.program.is_some() { String::new() } else { read_key(call.input)? };
     ensure!(!key.is_empty() || !preset.needs_key, "no key was given, so nothing was changed");
 
     let kept = Login { provider: provider.clone(), address, key, model }.save(&call.paths)?;

@@ -69,6 +69,8 @@ pub struct Serve {
 
 #[derive(Debug, Subcommand)]
 pub enum Service {
+    /// Reviews of plans and changes, in rounds
+    Review,
     /// Read-only tools for a forge's projects
     Forge {
         /// [default: this repository's forge]

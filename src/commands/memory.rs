@@ -4,11 +4,12 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
+use super::flow::spec::Spec;
 use super::{Invocation, table};
 use crate::config::{self, Key, Name};
 use crate::memory::{Kind, Memory, Note};
 use crate::protocol;
-use crate::skills::{Skills, prompts};
+use crate::skills::{Skill, Skills, prompts};
 
 const SHOWN_CHARS: usize = 160;
 
@@ -21,6 +22,9 @@ pub struct Args {
     /// Add that memory to this skill's instructions
     #[arg(long, value_name = "SKILL", global = true)]
     append_to_skill: Option<String>,
+    /// Add it to this spec's notes [default: the only spec]
+    #[arg(long, value_name = "SPEC", global = true, num_args = 0..=1, conflicts_with = "append_to_skill")]
+    append_to_spec: Option<Option<String>>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -69,14 +73,17 @@ enum Command {
     Reindex,
 }
 
-pub async fn run(Args { command, id, append_to_skill }: Args, call: &mut Invocation<'_>) -> Result<()> {
+pub async fn run(Args { command, id, append_to_skill, append_to_spec }: Args, call: &mut Invocation<'_>) -> Result<()> {
     let (memory, command) =
         (call.runtime()?.memory()?, command.or(id.map(|id| Command::Show { id })).unwrap_or(Command::Status));
     ensure!(
-        append_to_skill.is_none() || matches!(command, Command::Show { .. } | Command::Add { .. }),
-        "--append-to-skill goes with a memory's id, or with add"
+        append_to_skill.is_none() && append_to_spec.is_none()
+            || matches!(command, Command::Show { .. } | Command::Add { .. }),
+        "appending goes with a memory's id, or with add"
     );
-    let skill = append_to_skill.map(|name| Skills::load(&call.paths).named(&name).cloned()).transpose()?;
+    let skill = append_to_skill.map(|name| Skills::load(&call.paths).named(&name).map(Skill::file)).transpose()?;
+    let spec = append_to_spec.map(|name| Spec::find(&call.runtime()?, name.as_deref())?.notes()).transpose()?;
+    let target = skill.or(spec);
     let lines = |notes: &[Note], none: &str| {
         if notes.is_empty() {
             none.into()
@@ -110,13 +117,13 @@ pub async fn run(Args { command, id, append_to_skill }: Args, call: &mut Invocat
         }
         Command::Show { id } => {
             let note = memory.get(&id)?;
-            let Some(skill) = skill else { return call.report(&note, || note.text.clone()) };
-            prompts::append_to(&skill, &note.text)?;
-            call.report(&note, || format!("Added it to {}.", skill.file().display()))
+            let Some(file) = target else { return call.report(&note, || note.text.clone()) };
+            prompts::append_to(&file, &note.text)?;
+            call.report(&note, || format!("Added it to {}.", file.display()))
         }
         Command::Add { text, kind, global } => {
             let id = memory.add(&text.join(" "), kind, global)?;
-            skill.iter().try_for_each(|skill| prompts::append_to(skill, &memory.get(&id)?.text))?;
+            target.iter().try_for_each(|file| prompts::append_to(file, &memory.get(&id)?.text))?;
             call.report(&json!({ "id": id }), || id.clone())
         }
         Command::Delete { ids } => {

@@ -4,6 +4,7 @@ mod aside;
 mod audit;
 mod config;
 pub mod doctor;
+pub mod flow;
 mod harden;
 pub mod history;
 mod import;
@@ -44,6 +45,8 @@ pub enum Shared {
     Sessions(sessions::Args),
     #[command(flatten)]
     History(history::History),
+    #[command(flatten)]
+    Flows(flow::Command),
     /// Create, list or delete teams of agents
     Team(team::Args),
     /// Worktrees and tasks' workspaces: list, look into, resume, merge or clean up
@@ -85,7 +88,11 @@ pub enum Shared {
     /// Show or change settings
     Config(config::Args),
     /// Create this project's settings files
-    Init,
+    Init {
+        /// With instructions, a contract and a flow for this kind of project: rust, python, node, go or make
+        #[arg(long, short, value_name = "NAME")]
+        template: Option<String>,
+    },
     /// Save a provider's key and make it the default
     Login(login::Args),
     /// Review and accept this project's settings
@@ -106,6 +113,7 @@ impl Shared {
             Self::Lkb(args) => lkb::run(args, call).await,
             Self::Sessions(args) => sessions::run(args, call),
             Self::History(command) => history::run(command, call).await,
+            Self::Flows(command) => command.run_here(call).await,
             Self::Team(args) => team::run(args, call).await,
             Self::Worktree(args) => worktree::run(args, call).await,
             Self::Checkout(args) => {
@@ -128,7 +136,7 @@ impl Shared {
             Self::Import(args) => import::run(args, call),
             Self::Status => status::run(call),
             Self::Config(args) => config::run(args, call).await,
-            Self::Init => init::run(call),
+            Self::Init { template } => init::run(template.as_deref(), call),
             Self::Login(args) => login::run(args, call),
             Self::Trust(args) => trust::run(&args, call),
             Self::Policy(args) => policy::run(args, call).await,
@@ -220,6 +228,14 @@ impl Invocation<'_> {
 
     fn say(&mut self, prose: &str) -> Result<()> {
         Ok(writeln!(self.out, "{}", text::printable(prose.trim_end()))?)
+    }
+
+    /// What is not the command's result, and so stays off a script's standard output.
+    fn remark(&mut self, prose: &str) -> Result<()> {
+        match self.input {
+            Input::None => self.say(prose),
+            _ => Ok(writeln!(std::io::stderr(), "{}", text::printable(prose))?),
+        }
     }
 
     /// A line typed at the terminal. `otherwise` is the error when there is none.

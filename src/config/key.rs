@@ -49,6 +49,7 @@ keys! {
     Memory = "extension_memory",
     Network = "extension_network",
     Worktree = "extension_worktree",
+    Flows = "extension_flows",
     Filters = "extension_filters",
     MaxAgents = "max_agents",
     MaxDepth = "max_depth",
@@ -56,6 +57,12 @@ keys! {
     WorktreeCopy = "worktree_copy",
     BranchPrefix = "branch_prefix",
     RunPrograms = "run_programs",
+    OtherAgents = "other_agents",
+    EvolveModels = "evolve_models",
+    ReviewConventions = "review_conventions",
+    ReviewTimeout = "review_timeout",
+    ReviewRounds = "review_rounds",
+    PlansFolder = "plans_folder",
     McpTimeout = "mcp_timeout",
     PassiveMemory = "passive_memory",
     EmbeddingsUrl = "embeddings_url",
@@ -111,6 +118,15 @@ impl Key {
             Self::Fallback | Self::EmbeddingsModel | Self::SearchHeader | Self::BranchPrefix | Self::RunPrograms => {
                 Ok(raw.into())
             }
+            Self::ReviewConventions | Self::EvolveModels => Ok(raw.into()),
+            Self::OtherAgents => Ok(raw.to_lowercase()),
+            Self::PlansFolder
+                if raw.starts_with(['/', '~'])
+                    || raw.split('/').any(|part| part == ".." || part == ".git" || part == ".kitty") =>
+            {
+                Err("a folder inside the project, such as docs/plans".into())
+            }
+            Self::PlansFolder => Ok(raw.into()),
             Self::Roles if raw.split(',').all(|pair| pair.contains('=')) => Ok(raw.into()),
             Self::Roles => Err("pairs such as explorer=fast, summary=claude-haiku-4-5".into()),
             Self::ApiKey | Self::EmbeddingsKey | Self::SearchKey if raw.bytes().all(|byte| byte.is_ascii_graphic()) => {
@@ -135,6 +151,7 @@ impl Key {
             | Self::Memory
             | Self::Network
             | Self::Worktree
+            | Self::Flows
             | Self::Filters
             | Self::PassiveMemory => match word.as_str() {
                 "true" | "yes" | "1" => Ok("on".into()),
@@ -150,6 +167,8 @@ impl Key {
             | Self::CheckTimeout
             | Self::MaxAgents
             | Self::McpTimeout
+            | Self::ReviewTimeout
+            | Self::ReviewRounds
             | Self::CheckpointQuota => whole_number(1),
             Self::MaxCost | Self::MaxSessionCost | Self::MaxDailyCost => {
                 match raw.trim_start_matches('$').parse::<f64>() {
@@ -184,7 +203,7 @@ impl Key {
             // They run a command, or spend more of the person's money at once.
             Self::WorktreeSetup | Self::RunPrograms | Self::MaxAgents | Self::MaxDepth => Untrusted::Never,
             // They send the person's words elsewhere, or keep them.
-            Self::Roles | Self::Fallback | Self::PassiveMemory => Untrusted::Never,
+            Self::Roles | Self::Fallback | Self::PassiveMemory | Self::OtherAgents => Untrusted::Never,
             Self::EmbeddingsUrl | Self::EmbeddingsModel | Self::EmbeddingsKey => Untrusted::Never,
             Self::SearchUrl | Self::SearchKey | Self::SearchHeader => Untrusted::Never,
             Self::Mode | Self::MaxSteps | Self::MaxCost | Self::MaxSessionCost | Self::MaxDailyCost => {

@@ -3,6 +3,7 @@
 //! In order of rank: flags, the environment, the project's `.env` and `config.toml`, the same two in
 //! `KITTY_HOME`. A profile ranks just below whichever of these chose it.
 
+mod agents;
 mod assets;
 pub mod forges;
 pub mod front_matter;
@@ -23,6 +24,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
+pub use agents::OtherAgent;
 use anyhow::{Result, ensure};
 pub use assets::Asset;
 pub(crate) use assets::asset;

@@ -23,6 +23,7 @@ pub enum WireKind {
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {
     pub wire: WireKind,
+    pub program: Option<String>,
     pub base_url: Option<String>,
     pub model: Option<String>,
     pub model_prefixes: Vec<String>,

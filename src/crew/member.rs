@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{EVERYONE, LEAD, Role};
+use crate::board::Basis;
 use crate::protocol::{ChangeId, SessionId, Standing, TaskRef};
 use crate::util::text;
 
@@ -20,6 +21,8 @@ pub struct Member {
     /// The lead's children are at 1.
     pub depth: u8,
     pub role: Role,
+    /// Its step's, which outranks its role's.
+    pub model: Option<String>,
     /// What it must keep to, in its parent's words.
     pub boundary: Option<String>,
     pub is_teammate: bool,
@@ -52,6 +55,12 @@ pub struct Member {
     /// To be completed when its work has been merged.
     pub tasks: Vec<TaskRef>,
     pub is_dispatched: bool,
+    /// The step of a flow, or the verdict, that it was made for. It is given that again, and so keeps what it knows.
+    pub step: Option<TaskRef>,
+    /// It has been given its step's input, or what it is to review.
+    pub is_briefed: bool,
+    /// What the files were when it was.
+    pub basis: Option<Basis>,
     /// How often its work has been sent back in this spell.
     pub rounds: u32,
     /// Its worktree has rested, and is to take in its home's files before it goes on.

@@ -6,11 +6,13 @@ use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::config::{Asset, Key, Paths, asset, front_matter};
-use crate::protocol::Mode;
+use crate::config::{Asset, Config, Key, Paths, asset, front_matter};
+use crate::protocol::{Mode, ModelId};
+use crate::provider::{Endpoint, OWN_MODEL, catalogued};
 use crate::util::{fs, text};
 
-const BUILT_IN: [(&str, Asset); 3] = [
+const BUILT_IN: [(&str, Asset); 4] = [
+    ("writer", asset!("roles/writer.md")),
     ("explorer", asset!("roles/explorer.md")),
     ("worker", asset!("roles/worker.md")),
     ("reviewer", asset!("roles/reviewer.md")),
@@ -18,6 +20,8 @@ const BUILT_IN: [(&str, Asset); 3] = [
 
 /// Stands for such as `Bash(git diff:*)`, which is met by a shell that can only read.
 const PART_OF_BASH: &str = "bash(";
+const CLAUDE_FAMILIES: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
+const KITTYS: &str = "kitty";
 const SOME_MCP: &str = "mcp__";
 
 /// Each of kitty's tools, and what Claude Code calls the ones that it stands for.
@@ -43,6 +47,8 @@ pub struct Role {
     pub description: String,
     /// Of the lead's provider. `None` is the lead's own.
     pub model: Option<String>,
+    /// Another agent's program that does its work, or `auto`.
+    pub backend: Option<String>,
     /// `None` is all.
     pub tools: Option<Vec<String>>,
     /// What it may reach through `use`: something that fits each of the first lists, and not the second.
@@ -68,6 +74,7 @@ struct FrontMatter {
     name: Option<String>,
     description: Option<String>,
     model: Option<String>,
+    backend: Option<String>,
     tools: Option<Names>,
     #[serde(rename = "disallowedtools")]
     disallowed_tools: Option<Names>,
@@ -86,11 +93,16 @@ enum Names {
 impl Roles {
     /// The project's outrank the person's, which outrank the built-in ones.
     pub fn load(paths: &Paths) -> Self {
+        Self::with(paths, None)
+    }
+
+    /// Those in `first` outrank them all.
+    pub fn with(paths: &Paths, first: Option<&str>) -> Self {
         let own =
             [paths.project_settings().map(|folder| folder.join("roles")), Some(paths.origin.join(".claude/agents"))];
         let shared = [Some(paths.home.join("roles")), std::env::home_dir().map(|home| home.join(".claude/agents"))];
         let mut roles = Self { all: Vec::new(), mistakes: Vec::new() };
-        for folder in own.into_iter().chain(shared).flatten() {
+        for folder in [first.map(Into::into)].into_iter().chain(own).chain(shared).flatten() {
             // A link could lead a stranger's project to any file of the person's.
             let is_role = |file: &&std::path::PathBuf| {
                 let stays = !folder.starts_with(&paths.origin)
@@ -142,6 +154,48 @@ impl Roles {
 }
 
 impl Role {
+    /// For a step that kitty does itself, with no model.
+    pub fn kittys() -> Self {
+        Self { name: KITTYS.into(), tools: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn is_kittys(&self) -> bool {
+        *self == Self::kittys()
+    }
+
+    pub fn read_only(self) -> Self {
+        Self { mode: Some(Mode::ReadOnly), ..self }
+    }
+
+    /// The lead's settings, unless the person has routed the role, or it names a back end or a model.
+    pub fn settings(&self, lead: &Config, step_model: Option<&str>) -> Result<Config> {
+        let with_model = |config: &Config, provider: Option<String>, model: &str| {
+            let present = Endpoint::resolve(config)?.model.provider;
+            config
+                .choosing(&present, [(Key::Provider, provider.unwrap_or(present.clone())), (Key::Model, model.into())])
+        };
+        let config = match (lead.route_for(&self.name), &self.backend, self.model.as_deref()) {
+            (Some(route), ..) => lead.routed(route)?,
+            (_, Some(backend), model) => {
+                with_model(lead, Some(lead.provider_of_backend(backend)?), model.unwrap_or(OWN_MODEL))?
+            }
+            (_, _, Some(family)) if CLAUDE_FAMILIES.contains(&family) => {
+                let ModelId { provider, name } = Endpoint::resolve(lead)?.model;
+                let newest = catalogued(&lead.paths.home)?
+                    .into_iter()
+                    .find(|name| name.starts_with(&format!("claude-{family}")));
+                with_model(
+                    lead,
+                    None,
+                    newest.as_ref().filter(|_| provider == "anthropic" && name.starts_with("claude-")).unwrap_or(&name),
+                )?
+            }
+            (_, _, Some(model)) => with_model(lead, None, model)?,
+            _ => lead.clone(),
+        };
+        step_model.map_or(Ok(config.clone()), |model| with_model(&config, None, model))
+    }
+
     pub fn can_write(&self) -> bool {
         self.mode != Some(Mode::ReadOnly)
     }
@@ -172,6 +226,8 @@ impl Role {
         Self {
             mode: self.mode.into_iter().chain(parent.mode).min(),
             only_searches: self.only_searches || parent.only_searches,
+            // Another program would know nothing of these limits.
+            backend: self.backend.filter(|_| parent.tools.is_none()),
             ..self
         }
     }
@@ -221,6 +277,10 @@ impl Role {
                 .model
                 .map(|model| model.trim().to_owned())
                 .filter(|model| !model.is_empty() && !model.eq_ignore_ascii_case("inherit")),
+            backend: front
+                .backend
+                .map(|name| name.trim().to_lowercase())
+                .filter(|name| !["", KITTYS].contains(&&**name)),
             only_searches: allowed.is_some_and(|allowed| !is_listed(&allowed, "bash")),
             tools,
             only_uses: Vec::from_iter(only_uses),

@@ -46,10 +46,10 @@ impl Run {
         Ok(bodies(db, "SELECT run FROM sessions WHERE id = ? AND run IS NOT NULL", [&lead.0])?.pop())
     }
 
-    /// The sessions whose run of this plan was cut short, newest first.
-    pub fn unfinished(db: &Connection, plan: PlanId) -> Result<Vec<SessionId>> {
-        let sql = "SELECT json_quote(id) FROM sessions WHERE run ->> 'plan' = ? AND NOT run ->> 'has_ended' ORDER BY updated DESC";
-        bodies(db, sql, [plan.0])
+    /// The sessions that have run this plan, newest first. Unless `even_ended`, only those that were cut short.
+    pub fn sessions_of(db: &Connection, plan: PlanId, even_ended: bool) -> Result<Vec<SessionId>> {
+        let sql = "SELECT json_quote(id) FROM sessions WHERE run ->> 'plan' = ? AND (? OR NOT run ->> 'has_ended') ORDER BY updated DESC";
+        bodies(db, sql, params![plan.0, even_ended])
     }
 }
 
@@ -66,11 +66,13 @@ impl Crew {
                 last.as_ref().is_none_or(|last| !last.is_on || last.plan == plan),
                 "another plan is being run here; interrupt that first"
             );
-            let last = last.filter(|last| last.plan == plan && !last.has_ended).unwrap_or(Run {
+            let mut last = last.filter(|last| last.plan == plan && !last.has_ended).unwrap_or(Run {
                 plan,
                 workers: USUAL_WORKERS,
                 ..Run::default()
             });
+            // What was given up for want of an answer can be asked again.
+            last.attempts.retain(|_, attempts| last.is_on || *attempts < u8::MAX);
             sessions::prompted(db, &self.lead, jiff::Timestamp::now(), title)?;
             put(
                 db,
@@ -91,7 +93,9 @@ impl Crew {
             let id = if member.id.0.is_empty() { rows::enlist(db, &self.lead, member, None)?.id } else { member.id };
             if let Some(brief) = brief {
                 change(db, &self.lead, |run| *run.attempts.entry(task.task).or_default() += 1)?;
-                rows::set_to_work(db, &id, brief)?;
+                if !rows::change(db, &id, |member| member.is_briefed = false)?.role.is_kittys() {
+                    rows::set_to_work(db, &id, brief)?;
+                }
             }
             rows::change(db, &id, |member| {
                 member.wake(false);
@@ -105,9 +109,25 @@ impl Crew {
         self.write(|db| change(db, &self.lead, |run| _ = run.attempts.insert(task, u8::MAX)))
     }
 
-    /// For the transaction that records the report.
-    pub fn end_run(&self, db: &Connection, report: &str) -> Result<()> {
-        change(db, &self.lead, |run| (run.is_on, run.has_ended) = (false, true))?;
+    /// It has its tries afresh.
+    pub fn forgive(&self, task: TaskId) -> Result<()> {
+        self.write(|db| change(db, &self.lead, |run| _ = run.attempts.remove(&task)))
+    }
+
+    /// The run goes on with another plan.
+    pub fn move_run(&self, plan: PlanId) -> Result<()> {
+        self.write(|db| change(db, &self.lead, |run| (run.plan, run.attempts) = (plan, BTreeMap::new())))
+    }
+
+    /// What the members that were made for this plan have spent.
+    pub fn cost_of_plan(&self, plan: PlanId) -> Result<f64> {
+        let own = self.members()?.into_iter().filter(|member| member.step.is_some_and(|step| step.plan == plan));
+        own.map(|member| self.store.read(|db| rows::cost_under(db, &self.lead, &member.id))).sum()
+    }
+
+    /// For the transaction that records the report. One that waits for the person is taken up again by `resume`.
+    pub fn end_run(&self, db: &Connection, report: &str, is_waiting: bool) -> Result<()> {
+        change(db, &self.lead, |run| (run.is_on, run.has_ended) = (false, !is_waiting))?;
         let wakes = Run::of(db, &self.lead)?.is_some_and(|run| run.is_awaited);
         let letter =
             Letter { sender: wakes.then(|| "kitty".into()), topic: Some(RUN_TOPIC.into()), wakes, text: report.into() };

@@ -9,7 +9,7 @@ use crate::util::text;
 
 #[derive(Clone)]
 pub struct Git {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     variables: Vec<(String, String)>,
     /// They travel in the environment, since an argument can be seen by anyone.
     settings: Vec<(String, String)>,

@@ -32,6 +32,11 @@ impl Repo {
         Some(self.0.head().ok()?.target()?.to_string())
     }
 
+    /// In seconds since 1970.
+    pub fn head_time(&self) -> Option<i64> {
+        Some(self.0.head().ok()?.peel_to_commit().ok()?.time().seconds())
+    }
+
     /// For a HEAD that is on no branch. Returns where it then is.
     pub fn commit_all_detached(&self) -> Result<String, git2::Error> {
         let (changed, head, mut index) =

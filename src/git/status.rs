@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{Git, Layout, Repo};
 
@@ -41,6 +41,24 @@ impl Git {
             status.submodules.extend(about.contains(" 160000 ").then(|| path.into()));
         }
         Ok(status)
+    }
+
+    /// The tree that committing everything would give. The person's index is left as it is.
+    pub async fn present_tree(&self, scratch: &Path) -> Result<String> {
+        let layout = Layout::of(&self.folder).context("its .git is gone")?;
+        let (folder, own) = (tempfile::tempdir_in(scratch)?, layout.own.join("index"));
+        let index = folder.path().join("index");
+        if let Ok(written) = own.metadata().and_then(|own| own.modified()) {
+            std::fs::copy(own, &index)?;
+            // Git goes by this time to tell which files may have changed unseen.
+            std::fs::File::options().write(true).open(&index)?.set_modified(written)?;
+        }
+        let git = self
+            .clone()
+            .with_variable("GIT_INDEX_FILE", index.to_string_lossy())
+            .with_setting("core.splitIndex", "false");
+        git.run(&["add", "--all"]).await?;
+        git.run(&["write-tree"]).await
     }
 
     /// How many of HEAD's commits no other branch, tag or remote has. `known` counts as had.

@@ -1,6 +1,6 @@
 //! Reading an OpenAPI or Swagger description. It is taken as plain data, so that a faulty one can still be read.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write;
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +23,24 @@ struct Operation<'a> {
     body: &'a Value,
 }
 
+pub struct Group {
+    pub tag: String,
+    pub about: String,
+    /// Each in one line, and in full.
+    pub operations: Vec<(String, String)>,
+}
+
+impl Operation<'_> {
+    fn line(&self) -> String {
+        format!(
+            "{} {}: {}",
+            self.name,
+            plain(&self.body["operationId"]),
+            text::headline(&plain(&self.body["summary"]), 100)
+        )
+    }
+}
+
 impl Description {
     pub fn parse(text: &str) -> Result<Self> {
         let document: Value = if text.trim_start().starts_with('{') {
@@ -43,18 +61,43 @@ impl Description {
         if let Some(operation) = self.operations().find(|operation| !filter.is_empty() && is_named(operation)) {
             return self.in_full(&operation);
         }
-        let mut words = format!("{} {}\n", plain(&document["info"]["title"]), plain(&document["info"]["version"]));
+        let lines = Vec::from_iter(
+            self.operations().map(|operation| operation.line()).filter(|line| line.to_lowercase().contains(&filter)),
+        );
+        let (version, count) = (plain(&document["info"]["version"]), text::count(lines.len(), "operation"));
+        Ok(format!("{} {version}\n{}{count}:\n{}", self.title(), self.access()?, lines.join("\n")))
+    }
+
+    pub fn title(&self) -> String {
+        plain(&self.0["info"]["title"])
+    }
+
+    /// A line for each server, and for each way to sign in.
+    pub fn access(&self) -> Result<String> {
+        let (document, mut words) = (&self.0, String::new());
         let servers = items(&document["servers"]).map(|server| &server["url"]).chain(document.get("host"));
         servers.into_iter().try_for_each(|url| writeln!(words, "Server: {}", plain(url)))?;
-        self.schemes()
-            .into_iter()
-            .flatten()
-            .try_for_each(|(name, scheme)| writeln!(words, "Security: {name} ({})", plain(&scheme["type"])))?;
-        let line = |Operation { name, body, .. }: Operation| {
-            format!("{name} {}: {}", plain(&body["operationId"]), text::headline(&plain(&body["summary"]), 100))
+        let mut schemes = self.schemes().into_iter().flatten();
+        schemes.try_for_each(|(name, scheme)| writeln!(words, "Security: {name} ({})", plain(&scheme["type"])))?;
+        Ok(words)
+    }
+
+    /// An operation with no tag goes by the start of its path.
+    pub fn by_tag(&self) -> Result<Vec<Group>> {
+        let mut groups = BTreeMap::<String, Vec<_>>::new();
+        for operation in self.operations() {
+            let start =
+                operation.path.split('/').find(|part| !part.is_empty() && !part.starts_with('{')).unwrap_or("general");
+            let tag = operation.body["tags"][0].as_str().unwrap_or(start);
+            groups.entry(tag.into()).or_default().push((operation.line(), self.in_full(&operation)?));
+        }
+        let about = |tag: &str| {
+            items(&self.0["tags"]).find(|known| known["name"] == tag).map(|known| plain(&known["description"]))
         };
-        let lines = Vec::from_iter(self.operations().map(line).filter(|line| line.to_lowercase().contains(&filter)));
-        Ok(format!("{words}{}:\n{}", text::count(lines.len(), "operation"), lines.join("\n")))
+        Ok(groups
+            .into_iter()
+            .map(|(tag, operations)| Group { about: about(&tag).unwrap_or_default(), tag, operations })
+            .collect())
     }
 
     /// Errors first.

@@ -33,6 +33,8 @@ pub enum Effect {
     Remote(RemoteCall),
     /// It changes something of the person's that is no one file, as these words say.
     Managed(String),
+    /// Another agent's program takes a turn. The person has chosen it, and its own approvals apply.
+    Delegated(String),
     /// It touches nothing outside kitty.
     Internal,
 }
@@ -136,6 +138,10 @@ impl Policy {
             Effect::Read(path) if self.places.zone(path) == Zone::Secret => Decision::deny(Finding::secret(path)),
             Effect::Read(_) => Decision::allow("default", "reading is allowed", Permit::default()),
             Effect::Internal => Decision::allow("default", "it touches nothing", Permit::default()),
+            Effect::Delegated(_) => {
+                let permit = Permit { placement: Placement::Unconfined, ..Permit::default() };
+                Decision::allow("other-agent", "it runs outside kitty's policy, by the user's choice", permit)
+            }
             Effect::Managed(_) => match standing.mode {
                 Mode::ReadOnly => Decision::deny(Finding::read_only()),
                 Mode::Ask => Decision::ask(vec![Finding::new("ask-mode", "the mode is ask")], Permit::default()),

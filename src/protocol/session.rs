@@ -121,6 +121,10 @@ pub enum Event {
     Checking {
         command: String,
     },
+    /// A reviewer has given a verdict, which is on the board.
+    Reviewed {
+        has_concerns: bool,
+    },
     CallStarted {
         call: CallId,
     },

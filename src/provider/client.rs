@@ -139,6 +139,12 @@ impl Client {
 
     /// Returns only a whole reply. Dropping the future abandons the request.
     pub async fn send(&mut self, request: &Request<'_>, mut progress: impl FnMut(Progress)) -> Result<Reply, Failure> {
+        if let Some(program) = self.endpoint.program() {
+            return Err(Failure::new(
+                FailureKind::Fatal,
+                format!("that needs a model's API, and {program} only takes whole turns"),
+            ));
+        }
         let room = self.window.saturating_sub(request.input_tokens + request.input_tokens / 16).max(LEAST_OUTPUT);
         let mut output_limit = self.tuning.output_limit.min(room);
         let mut attempt = 0;

@@ -4,13 +4,20 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use reqwest::Url;
 
 use super::catalogue::ModelFacts;
 use super::http;
 use crate::config::{self, Config, Key, Preset, Setting};
 use crate::protocol::ModelId;
+use crate::util::fs;
+
+/// The name for whichever model another agent is set to use.
+pub const OWN_MODEL: &str = "default";
+/// Such an agent is sent no request, and minds its own window.
+const NO_ADDRESS: &str = "http://localhost";
+const BOUNDLESS_WINDOW: u64 = 100_000_000;
 
 /// There is no provider, or no key for it. Any other failure to resolve is a mistake in the settings.
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +47,11 @@ impl Endpoint {
         let provider = config.provider().ok_or_else(|| NotSetUp(explain_no_provider(config)))?.to_owned();
         let preset = config.presets.get(&provider)?.clone();
         let own_address = config.get_for(&preset, Key::BaseUrl).map(|setting| &setting.value);
-        let base_url = own_address.or(preset.base_url.as_ref()).with_context(|| {
+        if let Some(program) = &preset.program {
+            ensure!(fs::is_on_path(program), NotSetUp(format!("{program} is not installed, or is not on PATH")));
+        }
+        let usual_address = preset.program.as_ref().map(|_| NO_ADDRESS).or(preset.base_url.as_deref());
+        let base_url = own_address.map(String::as_str).or(usual_address).with_context(|| {
             format!("the {provider} provider needs an address: set KITTY_BASE_URL, such as http://localhost:8000/v1")
         })?;
         let key = config.get_for(&preset, Key::ApiKey).cloned();
@@ -48,21 +59,30 @@ impl Endpoint {
             let variable = preset.variables(Key::ApiKey).first().cloned().unwrap_or_else(|| Key::ApiKey.variable());
             bail!(NotSetUp(format!("there is no key for {provider}: set {variable}, or run `kitty login {provider}`")));
         }
-        let name = config.value(Key::Model).or_else(|| preset.model.clone()).unwrap_or_default();
+        let name = config
+            .value(Key::Model)
+            .or_else(|| preset.model.clone())
+            .or(preset.program.as_ref().map(|_| OWN_MODEL.into()))
+            .unwrap_or_default();
         Ok(Self {
             base_url: Url::parse(base_url).with_context(|| format!("the address of {provider} is not valid"))?,
             facts: ModelFacts::look_up(&name, &config.paths.home)?,
             model: ModelId { provider, name },
-            preset,
             key,
             effort: config.value(Key::ReasoningEffort),
             output_limit: config.value(Key::MaxOutputTokens),
-            window: config.value(Key::ContextWindow),
+            window: preset.program.as_ref().map(|_| BOUNDLESS_WINDOW).or(config.value(Key::ContextWindow)),
+            preset,
             retries: config.value(Key::Retries).unwrap_or(6),
             stall_timeout: config.value(Key::StallTimeout).map(Duration::from_secs),
             ca_file: config.path(Key::CaFile),
             home: config.paths.home.clone(),
         })
+    }
+
+    /// The other agent that takes its turns, if it is no server.
+    pub fn program(&self) -> Option<&str> {
+        self.preset.program.as_deref()
     }
 
     pub fn address(&self) -> String {
@@ -127,6 +147,7 @@ fn explain_no_provider(config: &Config) -> String {
         "no model provider is set up. Do one of these:\n  \
          - set one of {}, or run `kitty login`\n  \
          - for a local server, set KITTY_PROVIDER to ollama or llamacpp\n  \
+         - to work through an installed claude, codex, opencode or copilot, see `kitty agents`\n  \
          - for any other server, set KITTY_BASE_URL, KITTY_MODEL and KITTY_API_KEY",
         variables.join(", ")
     )

@@ -23,7 +23,7 @@ mod tests;
 pub use catalogue::catalogued;
 pub use client::{Client, Progress, Request};
 pub use discover::model_names;
-pub use endpoint::{Endpoint, NotSetUp};
+pub use endpoint::{Endpoint, NotSetUp, OWN_MODEL};
 pub use failure::{Failure, FailureKind};
 pub use history::{History, Message, Provenance};
 use reqwest::RequestBuilder;

@@ -46,6 +46,8 @@ impl Runtime {
 
     pub fn sight(&self, plan: Option<Plan>) -> Result<Sight> {
         let Some(plan) = plan else { return Ok(Sight::default()) };
+        // If a document cannot be read, the approval that has lapsed says enough.
+        crate::flow::cards::follow_documents(&plan, false).ok();
         let files = self.files_for(&plan)?;
         Ok(Sight { view: plan.view(files.as_ref())?, plan: Some(plan), files })
     }

@@ -10,6 +10,7 @@ mod crew;
 mod daemon;
 mod drafts;
 pub mod exec;
+pub mod flows;
 mod history;
 mod knowledge;
 mod session;

@@ -54,7 +54,7 @@ impl Session {
         Ok(all
             .iter()
             .map(|tool| tool.spec_in(&self.runtime.config))
-            .filter(|tool| has_board || tool.name != "task")
+            .filter(|tool| tool.name != crate::step::DELEGATE && (has_board || tool.name != "task"))
             .collect())
     }
 

@@ -29,9 +29,10 @@ impl Runtime {
         self.config.secrets.redact(&Log(self.config.paths.job(lead, job)).text_from(0, most).0).into_owned()
     }
 
-    /// The latest session here whose run of this plan was cut short.
-    pub fn unfinished_run(&self, plan: &Plan) -> Result<Option<Stored>> {
-        let ids = self.store.read(|db| Run::unfinished(db, plan.heading.id))?;
+    /// The latest session here whose run of this plan was cut short. A flow keeps to one, where its agents are.
+    pub fn session_for(&self, plan: &Plan) -> Result<Option<Stored>> {
+        let is_flow = plan.course()?.is_some();
+        let ids = self.store.read(|db| Run::sessions_of(db, plan.heading.id, is_flow))?;
         Ok(ids
             .iter()
             .filter_map(|id| self.session(Some(&id.0)).ok())

@@ -2,3 +2,4 @@
 
 pub mod forge;
 pub mod mcp;
+pub mod review;

@@ -277,23 +277,8 @@ impl<'a> Branch<'a> {
         self.git.commit_of(&remote.tracking(&self.name)).await
     }
 
-    /// The tree that committing everything would give. The person's index is left as it is.
     pub async fn present_tree(&self) -> Result<String> {
-        let layout = Layout::of(&self.steps.scope.paths.workspace).context("its .git is gone")?;
-        let (folder, own) = (tempfile::tempdir_in(&self.steps.scope.paths.home)?, layout.own.join("index"));
-        let index = folder.path().join("index");
-        if let Ok(written) = own.metadata().and_then(|own| own.modified()) {
-            std::fs::copy(own, &index)?;
-            // Git goes by this time to tell which files may have changed unseen.
-            std::fs::File::options().write(true).open(&index)?.set_modified(written)?;
-        }
-        let git = self
-            .git
-            .clone()
-            .with_variable("GIT_INDEX_FILE", index.to_string_lossy())
-            .with_setting("core.splitIndex", "false");
-        git.run(&["add", "--all"]).await?;
-        git.run(&["write-tree"]).await
+        self.git.present_tree(&self.steps.scope.paths.home).await
     }
 
     /// From where it parted from its base to `tree`.

@@ -1,7 +1,5 @@
 //! The gate: everything that must hold before work is committed and pushed. It contacts nobody.
 
-use std::collections::HashMap;
-
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,7 +13,7 @@ use crate::check::{self, Pass};
 use crate::git::Layout;
 use crate::protocol::{CallId, CallStatus, Grant, TaskId};
 use crate::sandbox::hints;
-use crate::step::{Caller, Limits};
+use crate::step::Limits;
 use crate::util::text;
 
 const OUTPUT_BYTES: usize = 8000;
@@ -234,8 +232,8 @@ impl Branch<'_> {
         else {
             return self.run_validations(plan).await;
         };
-        let (actor, id, seen) = (Actor::user(), CallId("gate".into()), HashMap::new());
-        let limits = self.limits(&seen);
+        let (actor, id) = (Actor::user(), CallId("gate".into()));
+        let limits = Limits::of_errand(OUTPUT_BYTES, self.onlooker.cancel);
         let mut pass = Pass::new(&board, &actor, self.steps, &id, &limits);
         pass.recheck().await?;
         if pass.change().is_some() {
@@ -261,16 +259,6 @@ impl Branch<'_> {
     }
 
     /// The contract may be a stranger's, so its commands get no more than the model's would.
-    fn limits<'b>(&'b self, seen: &'b HashMap<std::path::PathBuf, u64>) -> Limits<'b> {
-        Limits {
-            result_bytes: OUTPUT_BYTES,
-            seen,
-            cancel: self.onlooker.cancel,
-            caller: Caller::Model,
-            is_errand: true,
-        }
-    }
-
     async fn run(
         &self,
         Validation { name, command, required, timeout_seconds }: &Validation,
@@ -278,7 +266,7 @@ impl Branch<'_> {
     ) -> Result<Validated> {
         (self.onlooker.tell)(&format!("> check {}", text::headline(command, 160)));
         let call = check::call(&self.steps.scope, CallId("gate".into()), command, "".as_ref(), *timeout_seconds);
-        let done = self.steps.take(&call, &self.limits(&HashMap::new())).await;
+        let done = self.steps.take(&call, &Limits::of_errand(OUTPUT_BYTES, self.onlooker.cancel)).await;
         done.notices.iter().for_each(|notice| (self.onlooker.tell)(notice));
         ensure!(done.result.status != CallStatus::Cancelled, "it was interrupted, and nothing was pushed");
         lacked.extend(Vec::from_iter(done.result.lacked.into_iter().filter(|grant| !lacked.contains(grant))));

@@ -88,7 +88,7 @@ impl Branch<'_> {
     }
 
     /// The plan must have no blockers.
-    pub async fn deliver(&mut self, plan: &Plan, delivery: Delivery, options: &Options) -> Result<Shipped> {
+    pub async fn commit_checked(&mut self, plan: &Plan) -> Result<()> {
         ensure!(plan.blockers.is_empty(), "the gate has not been passed");
         let on_branch =
             self.git.ask(&["symbolic-ref", "--quiet", "HEAD"]).await? == Some(format!("refs/heads/{}", self.name));
@@ -108,6 +108,12 @@ impl Branch<'_> {
                 "the commit is not what was checked, perhaps because of a hook, so nothing was pushed; finish it again"
             );
         }
+        Ok(())
+    }
+
+    /// The same, and then all that follows.
+    pub async fn deliver(&mut self, plan: &Plan, delivery: Delivery, options: &Options) -> Result<Shipped> {
+        self.commit_checked(plan).await?;
         let scope = &self.steps.scope;
         let report = scope.paths.home.join(format!("reports/{}-{:.12}.json", scope.board.project.0, self.head));
         let save = |commit: &str, url: Option<&str>| {

@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
 
 use super::branch::git_in;
 use super::{Base, Contract, Onlooker, Record, Remote};
-use crate::config::{self, Config, asset};
+use crate::config::{self, Config, OtherAgent};
 use crate::forge::{self, Place, PullNumber};
 use crate::git::{self, Git, Layout};
 use crate::step::Steps;
@@ -15,14 +14,6 @@ use crate::util::{fs, text};
 use crate::worktree::{self, Start, Worktree};
 
 pub const OWN_AGENT: &str = "kitty";
-
-/// The fields are described at the top of `assets/agents.toml`.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct OtherAgent {
-    pub open: Vec<String>,
-    pub once: Vec<String>,
-}
 
 /// A task's starting point, once the set-up has been checked.
 pub struct Outset {
@@ -215,7 +206,7 @@ fn pull_number(wanted: &str, remote: &Remote) -> Result<Option<PullNumber>> {
 /// `None` is kitty itself. `auto` is the first of the project's preferences that is installed.
 pub fn choose_agent(config: &Config, wanted: &str, contract: &Contract) -> Result<Option<(String, OtherAgent)>> {
     let plain = |name: &str| name.trim().to_lowercase().replace("-cli", "");
-    let (wanted, known) = (plain(wanted), asset!("agents.toml").tables::<OtherAgent>(&config.paths.home)?);
+    let (wanted, known) = (plain(wanted), config.other_agents()?);
     let is_there =
         |name: &String| name == OWN_AGENT || known.iter().any(|(known, _)| known == name) && fs::is_on_path(name);
     let preferred = || contract.agents.iter().map(|name| plain(name)).find(is_there);

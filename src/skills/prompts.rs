@@ -1,6 +1,6 @@
 //! Prompt files: Markdown that a slash command sends, with its arguments filled in. A skill can be called on so too.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use regex::{Captures, Regex};
@@ -167,15 +167,15 @@ fn open_quote(command: &str) -> &'static str {
 }
 
 /// Adds a line to the end of a skill's instructions.
-pub fn append_to(skill: &Skill, note: &str) -> Result<()> {
-    let (file, heading) = (skill.file(), "## Notes from memory");
-    let mut text = fs::read_text(&file)?.unwrap_or_default().trim_end().to_owned();
+pub fn append_to(file: &Path, note: &str) -> Result<()> {
+    let heading = "## Notes from memory";
+    let mut text = fs::read_text(file)?.unwrap_or_default().trim_end().to_owned();
     if !text.contains(note) {
         if text.lines().rfind(|line| line.starts_with('#')) != Some(heading) {
             text += &format!("\n\n{heading}\n");
         }
         text += &format!("\n- {}\n", note.replace('\n', "\n  "));
-        fs::replace(&file, text.as_bytes(), fs::SHARED).with_context(|| format!("cannot save {}", file.display()))?;
+        fs::replace(file, text.as_bytes(), fs::SHARED).with_context(|| format!("cannot save {}", file.display()))?;
     }
     Ok(())
 }

@@ -18,10 +18,11 @@ use anyhow::Result;
 pub use gate::{Gate, Outcome};
 pub use hooks::Said;
 pub use protect::Protector;
-pub use scope::Scope;
+pub use scope::{DELEGATE, Scope};
 use serde_json::{Map, Value, json};
 pub use shell::{Sandbox, Shell, outside_variables, reverse_tampering};
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 pub use tool::{Action, Call, Caller, Limits, Site, Tool, ToolError};
 
 use crate::checkpoint::{Authorship, OpenStep};
@@ -157,7 +158,7 @@ impl Steps {
         outer: &Call<'_>,
     ) -> Result<ToolResult, ToolError> {
         let (scope, effect, mut done) = (&self.scope, action.effect(), Done::default());
-        let decision = scope.gate.decide(&effect, scope.mode(), scope.protection().await?)?;
+        let decision = self.decide_within_fence(&effect, scope.mode(), scope.protection().await?)?;
         let call = Call { permit: &decision.permit, ..*outer };
         self.permit(tool, &effect, &decision, &*action, &call).await?;
         let step = self.open_step(tool, &effect, &*action, &call, &mut done).await?;
@@ -227,6 +228,7 @@ impl Steps {
             }
             // A server on this machine may well write to the workspace.
             Effect::Remote(call) if !call.only_reads => call.tool.clone(),
+            Effect::Delegated(program) => program.clone(),
             _ => return Ok(None),
         };
         let error = match scope
@@ -315,13 +317,52 @@ impl Steps {
         if searcher.is_some_and(is_held_back) {
             mode = Mode::ReadOnly;
         }
-        let mut decision = scope.gate.decide(&effect, mode, protection)?;
+        let mut decision = if limits.is_errand || caller == Caller::Person {
+            scope.gate.decide(&effect, mode, protection)?
+        } else {
+            self.decide_within_fence(&effect, mode, protection)?
+        };
         if caller == Caller::Standing && decision.verdict == Verdict::Ask {
             let findings = vec![Finding::new("own-check", "the user set this check")];
             decision =
                 Decision { verdict: Verdict::Allow, findings, permit: scope.gate.standing_permit(mode, protection)? };
         }
         Ok(Judged { decision, action, effect, input })
+    }
+
+    fn decide_within_fence(&self, effect: &Effect, mode: Mode, protection: Protection) -> Result<Decision> {
+        let scope = &self.scope;
+        let fence = if matches!(effect, Effect::Read(_) | Effect::Internal) { None } else { scope.fence()? };
+        match (fence, effect) {
+            (Some(fence), Effect::Write(path))
+                if path.strip_prefix(&scope.paths.workspace).is_ok_and(|path| !fence.admits()(path)) =>
+            {
+                Ok(Decision::deny(Finding::new("flow", fence.explain())))
+            }
+            (Some(fence), Effect::Command(_) | Effect::Remote(_) | Effect::Managed(_)) if fence.until.is_some() => {
+                scope.gate.decide(effect, Mode::ReadOnly, protection)
+            }
+            _ => scope.gate.decide(effect, mode, protection),
+        }
+    }
+
+    /// Waits for the person's answer. `None` if there is nobody to ask.
+    pub async fn ask(&self, question: Question, cancel: &CancellationToken) -> Result<Option<Answer>, ToolError> {
+        let Some(person) = &self.person else { return Ok(None) };
+        let (answer, answered) = oneshot::channel();
+        let (crew, member) = (&self.scope.crew, self.scope.member.as_ref());
+        let park = |is_parked| {
+            member.map_or(Ok(()), |member| crew.change(&member.id, |member| member.is_parked = is_parked).map(drop))
+        };
+        let question = Question { asker: member.map(|member| member.name.clone()), ..question };
+        let asked = async {
+            person.send(Ask { question, answer }).await.ok()?;
+            answered.await.ok()
+        };
+        park(true)?;
+        let answer = cancel.run_until_cancelled(asked).await.flatten();
+        park(false)?;
+        answer.map(Some).ok_or_else(ToolError::cancelled)
     }
 
     async fn permit(
@@ -420,7 +461,9 @@ fn parse_arguments(arguments: &str) -> Result<Value, ToolError> {
 fn paths_of(effect: Effect) -> Vec<PathBuf> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => vec![path],
-        Effect::Network(_) | Effect::Remote(_) | Effect::Managed(_) | Effect::Internal => Vec::new(),
+        Effect::Network(_) | Effect::Remote(_) | Effect::Managed(_) | Effect::Delegated(_) | Effect::Internal => {
+            Vec::new()
+        }
         Effect::Command(CommandLine { line, cwd, .. }) => {
             let words =
                 line.split(|c: char| c.is_whitespace() || "\"';&|<>()".contains(c)).filter(|word| !word.is_empty());

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use tokio::sync::{broadcast, watch};
 
 use super::{Gate, Protector, Shell};
-use crate::board::{Actor, Board};
+use crate::board::{Actor, Board, Course, Fence, Heading};
 use crate::config::{Config, Hook, Paths, Secrets};
 use crate::crew::{Crew, Member};
 use crate::mcp::Hub;
@@ -14,6 +14,9 @@ use crate::memory::Memory;
 use crate::net::Web;
 use crate::protocol::{Delivery, Event, Mode, PlanId, Protection, SessionId, Status};
 use crate::store::Store;
+
+/// The tool that hands a turn to another agent's program. No model is offered it.
+pub const DELEGATE: &str = "delegate";
 
 /// A session's agents share one shell, and those in one workspace share its gate and its checkpoints too.
 #[derive(Clone)]
@@ -54,15 +57,34 @@ impl Scope {
             let is_needed = tool == "agent" && member.is_teammate || tool == "task" && member.is_dispatched;
             is_needed || member.role.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| name == tool))
         };
-        self.member.as_ref().is_none_or(is_in_role) && (tool != "task" || self.has_board())
+        self.member.as_ref().is_none_or(is_in_role) && tool != DELEGATE && (tool != "task" || self.has_board())
     }
 
     /// If it is awaited, its report wakes the lead.
     pub fn start_run(&self, plan: Option<PlanId>, workers: Option<usize>, is_awaited: bool) -> Result<()> {
         ensure!(self.mode() != Mode::ReadOnly, "nothing can be changed in read-only mode, so choose another first");
-        let plan = self.board.clone().on_plan(plan).current_with_tasks()?.heading;
-        plan.ensure_active()?;
-        self.crew.start_run(plan.id, &format!("Run {}", plan.name), workers, is_awaited)
+        let plan = self.board.clone().on_plan(plan).current_with_tasks()?;
+        let (Heading { id, name, .. }, course) = (&plan.heading, plan.course()?);
+        plan.heading.ensure_active()?;
+        if let Some(Course { workspace, folder, .. }) = &course {
+            ensure!(*workspace == self.board.workspace, "that flow was begun in {}; run it there", folder.display());
+        }
+        // A flow's steps may share their files, so it says how many can work at once.
+        self.crew.start_run(
+            *id,
+            &format!("Run {name}"),
+            course.as_ref().map(|course| course.workers).or(workers),
+            is_awaited,
+        )?;
+        course.map_or(Ok(()), |_| self.board.follow(*id))
+    }
+
+    /// What a flow holds its agent to.
+    pub fn fence(&self) -> Result<Option<Fence>> {
+        let is_run =
+            |plan| self.member.is_some() && self.crew.run().is_ok_and(|run| run.is_some_and(|run| run.plan == plan));
+        let mut fences = self.board.fences()?.into_iter();
+        Ok(fences.find(|(plan, fence)| fence.until.is_some() || is_run(*plan)).map(|(_, fence)| fence))
     }
 
     pub fn memory(&self) -> Memory {

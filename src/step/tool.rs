@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Ask, Scope, Steps};
+use super::{Scope, Steps};
 use crate::config::Config;
 use crate::policy::{Effect, Permit, Places};
 use crate::protocol::{Answer, CallId, CallStatus, Grant, Question, ToolResult, ToolSpec};
@@ -97,26 +97,7 @@ impl Call<'_> {
 
     /// Waits for the person's answer. `None` if there is nobody to ask.
     pub async fn ask(&self, question: Question) -> Result<Option<Answer>, ToolError> {
-        let Some(person) = &self.steps.person else { return Ok(None) };
-        let (answer, answered) = oneshot::channel();
-        let (crew, member) = (&self.scope.crew, self.scope.member.as_ref());
-        let park = |is_parked| {
-            member.map_or(Ok(()), |member| crew.change(&member.id, |member| member.is_parked = is_parked).map(drop))
-        };
-        let asked = async {
-            person
-                .send(Ask {
-                    question: Question { asker: member.map(|member| member.name.clone()), ..question },
-                    answer,
-                })
-                .await
-                .ok()?;
-            answered.await.ok()
-        };
-        park(true)?;
-        let answer = self.limits.cancel.run_until_cancelled(asked).await.flatten();
-        park(false)?;
-        answer.map(Some).ok_or_else(ToolError::cancelled)
+        self.steps.ask(question, self.limits.cancel).await
     }
 }
 
@@ -141,6 +122,14 @@ pub struct Limits<'a> {
     pub caller: Caller,
     /// It is kitty's own call, such as a check, whose end must be waited for.
     pub is_errand: bool,
+}
+
+impl<'a> Limits<'a> {
+    /// For kitty's own call, which gets no more access than the model's would.
+    pub fn of_errand(result_bytes: usize, cancel: &'a CancellationToken) -> Self {
+        static NOTHING: LazyLock<HashMap<PathBuf, u64>> = LazyLock::new(HashMap::new);
+        Self { result_bytes, seen: &NOTHING, cancel, caller: Caller::Model, is_errand: true }
+    }
 }
 
 /// A failure that the model can mend. The message says how, and the turn goes on.

@@ -36,6 +36,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../assets/migrations/4.sql")),
     M::up(include_str!("../../assets/migrations/5.sql")),
     M::up(include_str!("../../assets/migrations/6.sql")),
+    M::up(include_str!("../../assets/migrations/7.sql")),
 ];
 
 /// A commit takes some tens of microseconds, so callers share one connection and call it in place.

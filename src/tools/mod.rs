@@ -3,9 +3,11 @@
 mod agent;
 mod ask;
 mod bash;
+mod delegate;
 mod document;
 mod edit;
 mod fetch;
+mod flow;
 mod http;
 mod image;
 mod job;
@@ -27,7 +29,7 @@ use serde_json::Value;
 
 use crate::config::{self, Asset, asset};
 use crate::protocol::{ToolResult, ToolSpec};
-use crate::step::{Action, Call, Site, Tool, ToolError};
+use crate::step::{Action, Call, DELEGATE, Site, Tool, ToolError};
 use crate::util::fs;
 
 type Parse = fn(Value, &Site) -> Result<Box<dyn Action>, ToolError>;
@@ -63,6 +65,11 @@ pub fn built_in() -> Result<Vec<Box<dyn Tool>>> {
         tool(asset!("tools/write.json"), false, write::parse)?,
         tool(asset!("tools/bash.json"), false, bash::parse)?,
         tool(asset!("tools/task.json"), false, task::parse)?,
+        Box::new(BuiltIn {
+            spec: ToolSpec { name: DELEGATE.into(), ..ToolSpec::default() },
+            only_reads: false,
+            parse: delegate::parse,
+        }),
         tool(asset!("tools/agent.json"), false, agent::parse)?,
         tool(asset!("tools/job.json"), false, job::parse)?,
         Box::new(rare::Use(serde_json::from_str(asset!("tools/use.json").embedded)?)),

@@ -10,6 +10,7 @@ use crate::commands::doctor::test_connection;
 use crate::commands::login::Login;
 use crate::config::{Config, Paths, Preset};
 use crate::provider::{Endpoint, model_names};
+use crate::util::fs;
 
 #[derive(Clone)]
 struct Setup {
@@ -25,6 +26,9 @@ const NO_KEY: &str = "no-key";
 pub fn open(config: &Config, provider: Option<&str>, cx: &mut Cx) -> Result<()> {
     let entry = |(name, preset): (&str, &Preset)| {
         let detail = match &preset.base_url {
+            _ if let Some(program) = &preset.program => {
+                format!("your {program}, on its own login; outside kitty's policy")
+            }
             Some(_) if preset.needs_key => "hosted; needs a key".into(),
             Some(address) => format!("your own server, usually at {address}"),
             None => "any other server that speaks OpenAI's Chat Completions".into(),
@@ -38,7 +42,14 @@ pub fn open(config: &Config, provider: Option<&str>, cx: &mut Cx) -> Result<()> 
         return Ok(());
     }
     let note = "Which provider serves your model? To look around first, with no key, quit and run `kitty demo`.";
-    cx.open(Picker::new("Set up kitty", config.presets.iter().map(entry)).note(note).staying_open());
+    cx.open(
+        Picker::new(
+            "Set up kitty",
+            config.presets.iter().filter(|(_, preset)| preset.program.as_deref().is_none_or(fs::is_on_path)).map(entry),
+        )
+        .note(note)
+        .staying_open(),
+    );
     Ok(())
 }
 
@@ -49,7 +60,14 @@ impl Setup {
     }
 
     fn ask_for_address(self, cx: &mut Cx) {
-        if self.preset.needs_key {
+        if let Some(program) = self.preset.program.clone() {
+            let note = format!(
+                "{program} will do the work, on its own login and approvals, outside kitty's policy and sandbox. You keep chat, undo and checks."
+            );
+            let yes =
+                Entry::new(format!("Use {program}"), move |cx| self.save(&format!("{program} takes each turn"), cx));
+            return cx.open(Picker::new("Another agent as the lead", [yes]).note(&note).staying_open());
+        } else if self.preset.needs_key {
             return self.ask_for_key(cx);
         }
         let usual = self.preset.base_url.clone().unwrap_or_default();
@@ -113,16 +131,17 @@ impl Setup {
             let config = setup.config()?;
             redacted(test_connection(&config).await, &config)
         });
-        cx.open(Waiting::new("Testing", words, task, move |report, cx| {
-            let begin = self.login.clone().save(&self.paths).and_then(|kept| Ok((self.login.flags()?, kept)));
-            match begin {
-                Ok((flags, kept)) => {
-                    cx.emit(Effect::Begin(flags));
-                    cx.emit(Effect::Note(format!("Saved. {report}. {}", kept.unwrap_or_default())));
-                }
-                Err(error) => cx.emit(Effect::Fail(error)),
+        cx.open(Waiting::new("Testing", words, task, move |report: String, cx| self.save(&report, cx)));
+    }
+
+    fn save(&self, report: &str, cx: &mut Cx) {
+        match self.login.clone().save(&self.paths).and_then(|kept| Ok((self.login.flags()?, kept))) {
+            Ok((flags, kept)) => {
+                cx.emit(Effect::Begin(flags));
+                cx.emit(Effect::Note(format!("Saved. {report}. {}", kept.unwrap_or_default())));
             }
-        }));
+            Err(error) => cx.emit(Effect::Fail(error)),
+        }
     }
 }
 

@@ -82,6 +82,17 @@ pub fn of_json(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
+/// The object that a model's answer ends with, on lines of its own, and perhaps in a code block.
+pub fn closing_json(answer: &str) -> Option<serde_json::Value> {
+    let answer = answer.trim().trim_end_matches("```");
+    let starts_line = |at: &usize| answer[..*at].rsplit('\n').next().is_some_and(|before| before.trim().is_empty());
+    answer
+        .match_indices('{')
+        .map(|(at, _)| at)
+        .filter(starts_line)
+        .find_map(|at| serde_json::from_str(&answer[at..]).ok())
+}
+
 /// Its words with dashes between, fit for the name of a folder or a branch.
 pub fn slug(text: &str) -> String {
     Vec::from_iter(text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())).join("-")

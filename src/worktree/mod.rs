@@ -47,7 +47,7 @@ pub struct Worktree {
     pub branch: Option<String>,
     pub is_kept: bool,
     pub created: Timestamp,
-    workspace: WorkspaceId,
+    pub workspace: WorkspaceId,
     commit: String,
     /// It is neither half made nor half removed.
     is_whole: bool,

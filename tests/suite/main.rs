@@ -8,6 +8,7 @@ mod compaction;
 mod crashes;
 mod crew;
 mod files;
+mod flows;
 mod grants;
 mod hooks;
 mod instructions;

@@ -4,6 +4,7 @@
 //! - Every task ranks above its prerequisites.
 //! - Every prerequisite of a settled task is settled.
 
+mod flow;
 mod links;
 #[cfg(test)]
 mod tests;
@@ -11,9 +12,10 @@ mod tests;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
+use super::course::Act;
 use super::denial::Code;
 use super::fields::Patch;
-use super::task::{Actor, Author, Cause, Claim, Flag, Stage, Task};
+use super::task::{Actor, Author, Cause, Claim, Flag, Judge, Stage, Task};
 use crate::protocol::{SessionId, TaskId};
 use crate::util::text;
 
@@ -94,6 +96,7 @@ impl Update<'_> {
     /// Applies all of the patch as one revision. One that changes nothing is no revision.
     pub fn edit(&mut self, before: Task, patch: &Patch) -> Result<Task> {
         let (id, mut task) = (before.id, before.clone());
+        self.guard_step(&before)?;
         patch.write_to(&mut task);
         self.guard_check(&before, &mut task)?;
         for name in &patch.not_after {
@@ -143,7 +146,8 @@ impl Update<'_> {
         let open = self.graph.open()?;
         for id in &open {
             let task = self.graph.task(*id)?;
-            if self.graph.holder(&task).is_none() && self.graph.blockers(&task)?.is_empty() {
+            let is_work = task.judge() == Judge::Shell && *task.act() == Act::Work;
+            if is_work && self.graph.holder(&task).is_none() && self.graph.blockers(&task)?.is_empty() {
                 return self.take(task, false);
             }
         }
@@ -207,6 +211,7 @@ impl Update<'_> {
         if task.is_finished() {
             return self.begin_revalidation(task);
         }
+        self.ensure_completable(&task)?;
         self.ensure_workable(&task, Code::NotOwner)?;
         if self.graph.holder(&task).is_some() { Ok(task) } else { self.take(task, true) }
     }
@@ -240,7 +245,8 @@ impl Update<'_> {
             // The run of its check is what goes in the history.
             (_, Some(_)) => self.store(&mut task)?,
             (_, None) => {
-                self.save(&mut task, if before.is_finished() { "revalidated" } else { "done" }, String::new())?
+                let action = if before.is_finished() { "revalidated" } else { "done" };
+                self.save(&mut task, if passed { action } else { "failed" }, String::new())?
             }
         }
         Ok(task)

@@ -236,8 +236,9 @@ impl Model {
 
 fn play(update: &mut Update, id: TaskId, step: &Move) -> Result<Task> {
     let author = update.actor.kind;
-    let check =
-        |number: Option<u8>| number.map(|number| Check { command: number.to_string(), folder: "".into(), author });
+    let check = |number: Option<u8>| {
+        number.map(|number| Check { judge: Default::default(), command: number.to_string(), folder: "".into(), author })
+    };
     let (task, unchanged) = (update.graph.task(id), Patch::default());
     match *step {
         Move::Add { ref after, check: number, priority } => {

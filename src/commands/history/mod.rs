@@ -1,6 +1,6 @@
 //! The commands over checkpoints: looking at changes, and taking them back.
 
-mod checkpoint;
+pub mod checkpoint;
 mod diff;
 mod rewind;
 mod undo;

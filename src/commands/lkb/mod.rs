@@ -13,7 +13,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::{Input, Invocation, NeedsChoice};
-use crate::board::{Actor, Board, Denial, words};
+use crate::board::{Actor, Board, Denial, Ruling, words};
 use crate::config::{self, Key, Name, Scope, Source};
 use crate::protocol;
 use crate::runtime::{Runtime, Sight};
@@ -60,6 +60,14 @@ pub enum Command {
     Complete {
         #[command(flatten)]
         target: tasks::Target,
+    },
+    /// Give your approval, for the files as they are now
+    Approve { id: String },
+    /// Refuse it, and send the work back
+    Reject {
+        id: String,
+        #[arg(required = true, value_name = "WHY")]
+        task: Vec<String>,
     },
     /// Run checks again, in dependency order
     Revalidate {
@@ -117,7 +125,13 @@ pub async fn run(Args { command, actor, plan }: Args, call: &mut Invocation<'_>)
     let (is_named, user) =
         (name.is_some(), call.live.as_ref().map_or_else(Actor::user, |live| Actor::user_of(&live.id)));
     let board = runtime.board(call.live.as_ref().map(|live| &live.id))?;
-    let chosen = plan.map(|name| board.plan_named(Some(&name))).transpose()?.map(|plan| plan.heading.id);
+    let chosen = plan.map(|name| board.plan_named(Some(&name))).transpose()?;
+    // A flow's cards are about the files where it runs.
+    let home = chosen.as_ref().filter(|_| !matches!(command, Some(Command::Plan { .. })));
+    let (runtime, chosen) = (
+        home.map_or(Ok(runtime.clone()), |plan| runtime.at_home_of(plan, &call.flags))?,
+        chosen.as_ref().map(|plan| plan.heading.id),
+    );
     let lkb = Lkb {
         runtime,
         board: board.on_plan(chosen),
@@ -134,6 +148,8 @@ pub async fn run(Args { command, actor, plan }: Args, call: &mut Invocation<'_>)
         Some(Command::Task(command)) => lkb.change_task(command, call),
         Some(Command::Complete { target }) => return lkb.prove(prove::Aim::Complete(target), call).await,
         Some(Command::Revalidate { id, .. }) => return lkb.prove(prove::Aim::Revalidate(id), call).await,
+        Some(Command::Approve { id }) => lkb.rule(&id, Ruling::Approved, call),
+        Some(Command::Reject { id, task }) => lkb.rule(&id, Ruling::Rejected(task.join(" ")), call),
         Some(Command::Run { workers }) => {
             let live = call.live.as_ref().context("a run needs a session")?;
             live.send(protocol::Command::RunPlan {
@@ -159,6 +175,14 @@ pub async fn run(Args { command, actor, plan }: Args, call: &mut Invocation<'_>)
 impl Lkb {
     fn sight(&self) -> Result<Sight> {
         self.runtime.sight(self.board.current()?)
+    }
+
+    fn rule(&self, name: &str, ruling: Ruling, call: &mut Invocation) -> Result<()> {
+        let (plan, is_approved) = (self.board.current_with_tasks()?, matches!(ruling, Ruling::Approved));
+        let task = self.runtime.at_home_of(&plan, &call.flags)?.rule(&plan, name, &self.actor, ruling)?;
+        call.report(&json!({ "id": task.id, "approved": is_approved }), || {
+            format!("{} {}: {}", if is_approved { "Approved" } else { "Rejected" }, task.id, task.subject)
+        })
     }
 
     fn show_switch(&self, call: &mut Invocation) -> Result<()> {

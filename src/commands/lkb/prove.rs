@@ -1,7 +1,5 @@
 //! Running checks at the person's word.
 
-use std::collections::HashMap;
-use std::io::Write;
 use std::pin::pin;
 
 use anyhow::{Result, bail};
@@ -15,8 +13,7 @@ use crate::check::Pass;
 use crate::commands::{Input, Interrupted, Invocation, transcript};
 use crate::protocol::CallId;
 use crate::runtime::StopSignals;
-use crate::step::{Caller, Limits};
-use crate::util::text;
+use crate::step::Limits;
 
 const OUTPUT_BYTES: usize = 20_000;
 
@@ -33,13 +30,7 @@ impl Lkb {
         let bench = self.runtime.bench(call.live.as_ref().map(|live| &live.id))?;
         // Someone who gives no name is only passing by, and must not keep a task that failed from everyone else.
         let actor = Actor { lease: (!self.is_named).then(|| bench.lease()), ..self.actor.clone() };
-        let limits = Limits {
-            result_bytes: OUTPUT_BYTES,
-            seen: &HashMap::new(),
-            cancel: &cancel,
-            caller: Caller::Model,
-            is_errand: true,
-        };
+        let limits = Limits::of_errand(OUTPUT_BYTES, &cancel);
         let id = CallId("check".into());
         let mut pass = Pass::new(&plan, &actor, &bench.steps, &id, &limits);
         let outcome = {
@@ -62,10 +53,8 @@ impl Lkb {
         let (report, notices) = (pass.report() + &transcript::how_to_allow(pass.lacked()), pass.notices().join("\n"));
         drop(pass);
         bench.close().await;
-        match call.input {
-            _ if notices.is_empty() => {}
-            Input::None => call.say(&notices)?,
-            _ => writeln!(std::io::stderr(), "{}", text::printable(&notices))?,
+        if !notices.is_empty() {
+            call.remark(&notices)?;
         }
         if call.json || !report.is_empty() || outcome.is_ok() {
             call.report(&data, || {

@@ -8,7 +8,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::Lkb;
-use crate::board::{self, Actor, Author, Code, Fields, LARGEST_IMPORT, Stage, Task, Update};
+use crate::board::{self, Actor, Author, Check, Code, Fields, Judge, LARGEST_IMPORT, Stage, Task, Update};
 use crate::commands::{Input, Invocation};
 use crate::config;
 use crate::util::{fs, text};
@@ -21,6 +21,12 @@ pub enum Command {
         subject: Vec<String>,
         #[command(flatten)]
         given: Given,
+        /// Its check is your approval
+        #[arg(long, conflicts_with_all = ["check", "review"])]
+        approval: bool,
+        /// Its check is a reviewer's verdict on its paths, or else on the uncommitted changes
+        #[arg(long, conflicts_with = "check")]
+        review: bool,
     },
     /// Change a task
     #[command(alias = "update")]
@@ -119,8 +125,10 @@ impl Lkb {
     pub(super) fn change_task(&self, command: Command, call: &mut Invocation) -> Result<()> {
         let origin = self.board.origin(Author::Person);
         let (verb, task) = match command {
-            Command::Add { subject, given } => {
-                let new = given.with(Some(subject.join(" "))).into_task(origin)?;
+            Command::Add { subject, given, approval, review } => {
+                let mut new = given.with(Some(subject.join(" "))).into_task(origin)?;
+                let judge = approval.then_some(Judge::Person).or(review.then_some(Judge::Reviewer));
+                new.task.check = judge.map(Check::by).or(new.task.check);
                 return print_id("Added", &self.board.add(&self.actor, vec![new])?.1[0], call);
             }
             Command::Claim { id, revision } => return print_id("Claimed", &self.claim(id.as_deref(), revision)?, call),

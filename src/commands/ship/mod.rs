@@ -29,7 +29,7 @@ pub fn onlooker(input: Input, cancel: &CancellationToken) -> Onlooker<'_> {
 
 impl Invocation<'_> {
     /// Runs `work` where it can run commands of its own. Git and forges can echo anything, so its error is redacted.
-    pub(super) async fn at_bench(
+    pub(in crate::commands) async fn at_bench(
         &mut self,
         work: impl AsyncFnOnce(&Steps, Onlooker<'_>, &mut Self) -> Result<()>,
     ) -> Result<()> {

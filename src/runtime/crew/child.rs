@@ -5,19 +5,20 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
 use super::merge::{Delivery, Verdict};
+use super::step::Step;
 use crate::agent::{Agent, Journal};
-use crate::board::{Stage, State, Task};
+use crate::board::{Code, Stage, State, Task};
 use crate::config::{Config, HookEvent, Key};
 use crate::crew::{Ending, Member, Place};
 use crate::job::Control;
 use crate::protocol::{Event, ModelId, Outcome, SessionId, Status};
-use crate::provider::{Endpoint, catalogued};
+use crate::provider::Endpoint;
 use crate::step::{Scope, Steps};
 use crate::store::{crash, inbox};
 use crate::util::text;
@@ -29,7 +30,6 @@ const CLOCK_TICK: Duration = Duration::from_millis(250);
 const MOST_ROUNDS: u32 = 4;
 /// Nobody listens to a child's events but its own clock.
 const EVENTS_KEPT: usize = 8;
-const CLAUDE_FAMILIES: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
 
 /// Where a member works, and where its work goes.
 pub struct Workplace {
@@ -94,16 +94,34 @@ impl Host {
     async fn spell(&self, scope: &Scope, member: &Member, cancel: &CancellationToken) -> Result<String> {
         let crew = &scope.crew;
         for task in &member.tasks {
-            scope.board.plan(task.plan)?.update(&scope.actor(), |update| match update.graph.task(task.task)? {
-                task if task.is_finished() => Ok(task),
-                task => update.claim(task),
-            })?;
+            let claimed =
+                scope.board.plan(task.plan)?.update(&scope.actor(), |update| match update.graph.task(task.task)? {
+                    task if task.is_finished() => Ok(task),
+                    task => update.claim(task),
+                });
+            match claimed {
+                // Its step had sent the work back just before a crash.
+                Err(denial) if member.step.is_some() && Code::of(&denial) == Some(Code::Blocked) => {
+                    return Ok(String::new());
+                }
+                claimed => drop(claimed?),
+            }
         }
         let workplace = self.workplace(scope, member, cancel).await?;
         let journal = Journal::of(scope);
+        let step = member.step.filter(|step| member.tasks.contains(step)).map(|own| {
+            scope.board.plan(own.plan).map(|plan| Step { host: self, steps: &workplace.own, cancel, plan, own })
+        });
+        let step = step.transpose()?;
+        if member.role.is_kittys() {
+            return step.context("it has no model to take a message")?.perform().await;
+        }
         let config = self.config_of(&workplace.own.scope, member)?;
         let mut agent = Agent::of_member(config, journal.clone(), workplace.own.clone(), cancel.clone())?;
         loop {
+            if let Some(step) = &step {
+                step.prepare(&crew.member(&member.id)?).await?;
+            }
             if agent.was_cut_short()? {
                 crew.send_back(
                     &member.id,
@@ -117,8 +135,13 @@ impl Host {
                 Outcome::Interrupted | Outcome::Crashed => bail!("it was interrupted"),
             }
             let member = crew.member(&member.id)?;
-            match (Delivery { host: self, workplace: &workplace, member: &member, cancel }).make().await? {
-                Verdict::Accepted(remark) => return Ok(journal.last_answer()? + &remark),
+            let heard = if let Some(step) = &step { step.hear(&member).await? } else { None };
+            let delivery = Delivery { host: self, workplace: &workplace, member: &member, cancel };
+            match if let Some(verdict) = heard { verdict } else { delivery.make().await? } {
+                Verdict::Accepted(remark) => {
+                    step.iter().try_for_each(Step::close)?;
+                    return Ok(journal.last_answer()? + &remark);
+                }
                 Verdict::SentBack { why, .. } if member.rounds >= MOST_ROUNDS => {
                     bail!("its work was sent back {MOST_ROUNDS} times. The last time: {why}")
                 }
@@ -180,37 +203,30 @@ impl Host {
         // The hooks around prompts and turns are about the person's.
         let is_for_calls =
             |event| matches!(event, HookEvent::PreToolUse | HookEvent::PostToolUse | HookEvent::PostToolUseFailure);
+        // What a loop's agents add is for later cycles.
+        let backlog_of = |plan| Some(lead.board.plan(plan).ok()?.course().ok()??.cycle?.backlog);
         Scope {
             session: member.id.clone(),
             hooks: lead.hooks.iter().filter(|hook| is_for_calls(hook.event)).cloned().collect(),
             events: broadcast::Sender::new(EVENTS_KEPT),
             status: watch::Sender::new(Status { session: member.id.clone(), ..Status::default() }),
-            board: lead.board.clone().on_plan(member.tasks.first().map(|task| task.plan)),
+            board: lead
+                .board
+                .clone()
+                .on_plan(member.tasks.first().map(|task| backlog_of(task.plan).unwrap_or(task.plan))),
             member: Some(member.into()),
             ..Scope::clone(lead)
         }
     }
 
-    /// With the model that the lead has now, unless the role names another of the same provider, or the person has routed it.
+    /// Starting from the model that the lead has now.
     fn config_of(&self, scope: &Scope, member: &Member) -> Result<Config> {
         let status = self.journal.status.borrow().clone();
         let (ModelId { provider, name: model }, effort) = (status.chosen_model(), status.effort);
-        let own = match member.role.model.as_deref() {
-            Some(family) if CLAUDE_FAMILIES.contains(&family) => {
-                let newest = catalogued(&scope.paths.home)?
-                    .into_iter()
-                    .find(|name| name.starts_with(&format!("claude-{family}")));
-                newest.filter(|_| provider == "anthropic" && model.starts_with("claude-"))
-            }
-            named => named.map(String::from),
-        };
-        let choice = [
-            (Key::Provider, provider),
-            (Key::Model, own.unwrap_or(model)),
-            (Key::ReasoningEffort, effort.unwrap_or_default()),
-        ];
-        let config = scope.config.choosing(&Endpoint::resolve(&scope.config)?.model.provider, choice)?;
-        config.route_for(&member.role.name).map_or(Ok(config.clone()), |route| config.routed(route))
+        let choice =
+            [(Key::Provider, provider), (Key::Model, model), (Key::ReasoningEffort, effort.unwrap_or_default())];
+        let lead = scope.config.choosing(&Endpoint::resolve(&scope.config)?.model.provider, choice)?;
+        member.role.settings(&lead, member.model.as_deref())
     }
 
     /// Lets go of what it held. Returns anything that its parent should know of what is left.

@@ -1,110 +1,153 @@
 //! The dispatcher: hands ready tasks to free agents until the plan is done or nothing can move.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::Host;
-use crate::board::{Actor, Card, Plan, State, Status, View, words};
+use super::{Host, brief};
+use crate::board::{Act, Actor, Card, Judge, Plan, Snapshot, State, Status, Task, View, words};
 use crate::check::{self, Pass};
 use crate::config::Key;
-use crate::crew::{Member, Place, Roles, Run};
+use crate::crew::{Member, Place, Role, Roles, Run};
+use crate::flow::{self, Sequel};
 use crate::protocol::{CallId, Entry, Standing, TaskRef};
-use crate::step::{Caller, Limits};
+use crate::step::Limits;
 use crate::store::crash;
 use crate::worktree;
 
 /// How many agents a task is given to before it is left for the person.
 const MOST_ATTEMPTS: u8 = 2;
 /// Other processes add, finish and drop tasks too.
-const BOARD_CHECK: Duration = Duration::from_secs(1);
+pub(super) const BOARD_CHECK: Duration = Duration::from_secs(1);
 const MOST_LISTED: usize = 20;
+const USUAL_REVIEW_SECONDS: u64 = 600;
+
+#[derive(Default)]
+struct Report {
+    is_complete: bool,
+    /// For the person's approval.
+    is_waiting: bool,
+    words: String,
+}
 
 impl Host {
     /// The error here is only that its end could not be saved.
     pub(super) async fn dispatch(&self, stop: &CancellationToken) -> Result<()> {
-        let (is_complete, report) = match crash::caught(self.work_through(stop)).await.flatten() {
+        let Report { is_complete, is_waiting, words } = match crash::caught(self.work_through(stop)).await.flatten() {
             _ if stop.is_cancelled() => return Ok(()),
-            Ok(view) => report(&view),
-            Err(error) => (false, format!("The run has stopped: {error:#}")),
+            Ok(report) => report,
+            Err(error) => Report { words: format!("The run has stopped: {error:#}"), ..Report::default() },
         };
         let crew = &self.steps.scope.crew;
-        self.journal
-            .record_with(Entry::RunEnded { is_complete, report: report.clone() }, |db| crew.end_run(db, &report))?;
+        self.journal.record_with(Entry::RunEnded { is_complete, report: words.clone() }, |db| {
+            crew.end_run(db, &words, is_waiting)
+        })?;
         crew.stir();
         Ok(())
     }
 
-    /// Returns the plan as it is left.
-    async fn work_through(&self, stop: &CancellationToken) -> Result<View> {
+    async fn work_through(&self, stop: &CancellationToken) -> Result<Report> {
         let (scope, mut stirrings) = (&self.steps.scope, self.steps.scope.crew.stirrings());
         while let Some(run) = scope.crew.run()?.filter(|_| !stop.is_cancelled()) {
             let plan = scope.board.plan(run.plan)?;
             let is_busy = || anyhow::Ok(scope.crew.working()?.iter().any(|member| member.is_dispatched));
             let limit = scope.config.value::<f64>(Key::MaxCost).filter(|limit| scope.crew.cost_of_request() >= *limit);
-            let view = plan.view(None)?;
-            if limit.is_none() && plan.heading.state == State::Active {
-                self.hand_out(&run, &view)?;
+            let (is_idle, is_active, mut view) = (!is_busy()?, plan.heading.state == State::Active, plan.view(None)?);
+            // While anyone is at work, the files say nothing of what has lapsed.
+            let knows_files = is_idle && view.cards.iter().any(has_verdict);
+            if knows_files {
+                let is_approved = lapsed(&check::view(&plan, scope).await?.0).is_empty();
+                flow::cards::follow_documents(&plan, is_approved)?;
+                view = check::view(&plan, scope).await?.0;
+            }
+            if limit.is_none() && is_active {
+                self.hand_out(&run, &plan, &view, knows_files)?;
             }
             let lease = |card: &Card| card.task.claim.as_ref().and_then(|claim| claim.lease.clone());
             let is_elsewhere = |card: &Card| {
                 card.status == Status::Running && lease(card).is_some_and(|lease| lease != scope.crew.lead)
             };
-            if !is_busy()? && !view.cards.iter().any(is_elsewhere) {
+            if is_idle && !is_busy()? && !view.cards.iter().any(is_elsewhere) {
                 ensure!(
                     limit.is_none(),
                     "it has cost ${:.2}, which is past the limit (--max-cost)",
                     scope.crew.cost_of_request()
                 );
-                ensure!(plan.heading.state == State::Active, "the plan is {}", plan.heading.state.name());
-                let view = self.recheck(&plan, stop).await?;
-                self.hand_out(&scope.crew.run()?.unwrap_or(run), &view)?;
-                if !is_busy()? {
-                    return Ok(view);
+                let has_concluded = plan.course()?.is_some_and(|course| course.ending.is_some());
+                ensure!(is_active || has_concluded, "the plan is {}", plan.heading.state.name());
+                let (view, files) =
+                    if is_active { self.recheck(&plan, stop).await? } else { check::view(&plan, scope).await? };
+                if is_active {
+                    self.hand_out(&scope.crew.run()?.unwrap_or(run), &plan, &view, true)?;
+                }
+                if !is_busy()? && !stop.is_cancelled() {
+                    match flow::conclude(scope, &plan, &view, files.as_ref()).await? {
+                        Sequel::None => return report(&plan, &view),
+                        Sequel::LoopEnds { is_complete, report } => {
+                            return Ok(Report { is_complete, is_waiting: false, words: report });
+                        }
+                        Sequel::Plan(next) => {
+                            scope.board.follow(next).and_then(|()| scope.crew.move_run(next))?;
+                            self.journal.notice(scope.board.plan(next)?.heading.name)?;
+                        }
+                    }
                 }
             }
             stop.run_until_cancelled(tokio::time::timeout(BOARD_CHECK, stirrings.changed())).await;
         }
-        Ok(View::default())
+        Ok(Report::default())
     }
 
     /// An agent that waits for the person holds no place, so only its own task waits with it.
-    fn hand_out(&self, run: &Run, view: &View) -> Result<()> {
+    fn hand_out(&self, run: &Run, plan: &Plan, view: &View, knows_files: bool) -> Result<()> {
         let crew = &self.steps.scope.crew;
         let working = crew.working()?;
         let active =
             working.iter().filter(|member| member.is_dispatched && member.standing() != Standing::Waiting).count();
-        let is_due = |card: &&Card| {
-            let is_free = card.owner.is_none() || card.task.is_finished();
+        let is_free = |card: &&Card| {
             let is_taken = working.iter().any(|member| member.tasks.iter().any(|task| task.task == card.task.id));
-            matches!(card.status, Status::Ready | Status::Failed) && is_free && !is_taken
+            let can_be_judged =
+                card.task.judge() != Judge::Person || self.steps.person.is_some() || card.task.flag().is_some();
+            (card.owner.is_none() || card.task.is_finished()) && !is_taken && can_be_judged
         };
-        let attempts = |card: &Card| run.attempts.get(&card.task.id).copied().unwrap_or_default();
-        let (mut due, mut room) =
-            (Vec::from_iter(view.cards.iter().filter(is_due)), run.workers.saturating_sub(active));
-        due.sort_by_key(|card| (card.status == Status::Failed, Reverse(card.task.priority)));
+        let has_tries = |card: &Card| {
+            let returns = card.task.step.as_ref().map_or(0, |step| step.returns);
+            run.attempts.get(&card.task.id).copied().unwrap_or_default() < MOST_ATTEMPTS.saturating_add(returns)
+        };
+        let (due, mut room) =
+            (Vec::from_iter(due(view, knows_files).into_iter().filter(is_free)), run.workers.saturating_sub(active));
         let mut members = if room > 0 && !due.is_empty() { crew.members()? } else { Vec::new() };
         for card in due {
-            if room == 0 {
+            // Any other work would make it lapse again.
+            let must_wait = has_verdict(card) && room < run.workers;
+            if room == 0 || must_wait {
                 break;
             }
-            let (task, role) =
-                (TaskRef { plan: run.plan, task: card.task.id }, card.task.role.as_deref().unwrap_or("worker"));
-            let mut take =
-                |fits: &dyn Fn(&Member) -> bool| members.iter().position(fits).map(|at| members.swap_remove(at));
+            let (task, is_plain) = (
+                TaskRef { plan: run.plan, task: card.task.id },
+                card.task.step.is_none() && card.task.judge() == Judge::Shell,
+            );
+            let mut take = |fits: &dyn Fn(&Member) -> bool| members.iter().rposition(fits).map(|at| members.remove(at));
             let member = if let Some(stopped) = take(&|member| member.was_interrupted && member.tasks == [task]) {
                 crew.assign(stopped, task, None)?
-            } else if attempts(card) >= MOST_ATTEMPTS {
+            } else if !has_tries(card) {
                 continue;
             } else {
-                let idle = take(&|member| {
-                    member.standing() == Standing::Idle && member.role.name == role && member.home.is_none()
+                let (role, is_kittys) = (card.task.role.as_deref().unwrap_or("worker"), is_kittys(&card.task));
+                let known = take(&|member| match is_plain {
+                    true => member.standing() == Standing::Idle && member.role.name == role && member.home.is_none(),
+                    false => {
+                        member.step == Some(task)
+                            && member.standing() == Standing::Done
+                            && member.role.is_kittys() == is_kittys
+                    }
                 });
-                match idle.map_or_else(|| self.new_worker(role), Ok) {
-                    Ok(member) => crew.assign(member, task, Some(&brief(card, view)))?,
+                let brief = brief::of(&card.task, card.status, view, &self.steps.scope, known.is_some() && !is_plain)?;
+                match known.map_or_else(|| self.new_member(plan, &card.task, (!is_plain).then_some(task)), Ok) {
+                    Ok(member) => crew.assign(member, task, Some(&brief))?,
                     Err(error) => {
                         self.journal.notice(format!("{} cannot be handed out: {error:#}", card.task.id))?;
                         crew.give_up_on(card.task.id)?;
@@ -112,61 +155,114 @@ impl Host {
                     }
                 }
             };
-            self.journal.notice(format!("{} takes {}: {}", member.name, card.task.id, card.task.subject))?;
+            if !member.role.is_kittys() {
+                self.journal.notice(format!("{} takes {}: {}", member.name, card.task.id, card.task.subject))?;
+            }
             room -= 1;
         }
         Ok(())
     }
 
-    fn new_worker(&self, role: &str) -> Result<Member> {
-        let scope = &self.steps.scope;
-        let role = Roles::load(&scope.paths).named(role)?;
-        let place = if role.can_write() && worktree::can_be_made(&scope.paths) { Place::Own } else { Place::Shared };
-        Ok(Member { parent: scope.crew.lead.clone(), depth: 1, role, place, ..Member::default() })
+    fn new_member(&self, plan: &Plan, task: &Task, step: Option<TaskRef>) -> Result<Member> {
+        let (scope, course, is_review) = (&self.steps.scope, plan.course()?, task.judge() == Judge::Reviewer);
+        let roles = || Roles::with(&scope.paths, course.as_ref().and_then(|course| course.roles.as_deref()));
+        let role = match task.role.as_deref() {
+            _ if is_kittys(task) => Role::kittys(),
+            // A reviewer that could change the work would be judging its own.
+            name if is_review => roles().named(name.unwrap_or("reviewer"))?.read_only(),
+            name => roles().named(name.unwrap_or("worker"))?,
+        };
+        let is_apart = role.can_write() && !role.is_kittys() && course.is_none_or(|course| course.workers > 1);
+        Ok(Member {
+            parent: scope.crew.lead.clone(),
+            depth: 1,
+            place: if is_apart && worktree::can_be_made(&scope.paths) { Place::Own } else { Place::Shared },
+            model: task.step.as_ref().and_then(|step| step.model.clone()),
+            most_millis: is_review
+                .then(|| 1000 * scope.config.value(Key::ReviewTimeout).unwrap_or(USUAL_REVIEW_SECONDS)),
+            role,
+            step,
+            ..Member::default()
+        })
     }
 
     /// Later merges have made earlier tasks stale.
-    async fn recheck(&self, plan: &Plan, cancel: &CancellationToken) -> Result<View> {
+    async fn recheck(&self, plan: &Plan, cancel: &CancellationToken) -> Result<(View, Option<Snapshot>)> {
         let (actor, call) = (Actor { name: "kitty".into(), ..self.steps.scope.actor() }, CallId("checks".into()));
-        let limits =
-            Limits { result_bytes: 4000, seen: &HashMap::new(), cancel, caller: Caller::Model, is_errand: true };
+        let limits = Limits::of_errand(4000, cancel);
         let _alone = self.merging.lock().await;
         Pass::new(plan, &actor, &self.steps, &call, &limits).recheck().await?;
-        Ok(check::view(plan, &self.steps.scope).await?.0)
+        check::view(plan, &self.steps.scope).await
     }
 }
 
-fn brief(Card { task, status, .. }: &Card, view: &View) -> String {
-    let check = task
-        .command()
-        .map(|command| format!("kitty runs its check when you stop, and sends you back if that fails: {command}"));
-    let before = Vec::from_iter(
-        task.after.iter().filter_map(|id| view.card(*id)).take(MOST_LISTED).map(|card| card.task.id.to_string()),
-    );
-    let parts = [
-        Some(format!("Task {}: {}", task.id, task.subject)),
-        Some(task.description.clone()).filter(|description| !description.is_empty()),
-        (!before.is_empty()).then(|| format!("It builds on {}, whose work is in your files.", before.join(", "))),
-        (*status == Status::Failed)
-            .then(|| "Its check has failed before. The task tool's explain has the output.".into()),
-        check,
-        Some("The task is claimed for you. If you cannot do it, release it and say why.".into()),
-    ];
-    Vec::from_iter(parts.into_iter().flatten()).join("\n\n")
+/// It needs no model.
+fn is_kittys(task: &Task) -> bool {
+    let is_uncalled_for = task.step.as_ref().is_some_and(|step| step.is_on_demand && step.feedback.is_none());
+    task.judge() == Judge::Person || task.judge() == Judge::Shell && (*task.act() != Act::Work || is_uncalled_for)
 }
 
-fn report(view: &View) -> (bool, String) {
-    let mut wanting = Vec::from_iter(view.cards.iter().filter(|card| !card.status.is_good()));
+fn has_verdict(card: &Card) -> bool {
+    card.task.judge() != Judge::Shell && card.task.is_settled()
+}
+
+/// The approvals that no longer hold. The view must have seen the files.
+fn lapsed(view: &View) -> Vec<&Card> {
+    let has_lapsed =
+        |card: &&Card| has_verdict(card) && card.task.judge() == Judge::Person && card.status != Status::Verified;
+    view.cards.iter().filter(has_lapsed).collect()
+}
+
+/// The tasks that could be worked on, best first. Nothing that follows a lapsed verdict is among them.
+fn due(view: &View, knows_files: bool) -> Vec<&Card> {
+    let (mut held_up, mut due) = (HashSet::new(), Vec::new());
+    let heeds_lapses = knows_files && !flow::is_committed(view);
+    for card @ Card { task, status, blockers, .. } in &view.cards {
+        let has_lapsed = heeds_lapses && has_verdict(card) && *status != Status::Verified;
+        let is_flagged =
+            task.flag().is_some() && blockers.is_empty() && (task.step.is_some() || task.judge() != Judge::Shell);
+        let is_open = matches!(status, Status::Ready | Status::Failed) && !has_verdict(card);
+        if task.after.iter().any(|id| held_up.contains(id)) {
+            held_up.insert(task.id);
+        } else if has_lapsed || is_flagged || is_open {
+            held_up.extend(has_lapsed.then_some(task.id));
+            due.push(card);
+        }
+    }
+    due.sort_by_key(|card| (has_verdict(card), card.status == Status::Failed, Reverse(card.task.priority)));
+    due
+}
+
+fn report(plan: &Plan, view: &View) -> Result<Report> {
+    let (tally, mut wanting) =
+        (words::tally(view), Vec::from_iter(view.cards.iter().filter(|card| !card.status.is_good())));
     wanting.sort_by_key(|card| card.status == Status::Blocked);
-    match wanting.is_empty() {
-        true => (true, format!("The plan is done. {}", words::tally(view))),
-        false => (
-            false,
-            format!(
-                "Nothing more can move. {}\n{}",
-                words::tally(view),
-                words::lines(wanting.into_iter(), MOST_LISTED)
-            ),
-        ),
-    }
+    let runs = plan.runs_of(&view.cards)?;
+    // What a flow has to show is in its last steps.
+    let last_words = view.cards.iter().zip(runs).filter_map(|(Card { task, status, .. }, run)| match (status, run) {
+        (Status::Failed, Some(run)) if task.step.is_some() => Some(run.output.clone()),
+        (Status::Verified, Some(run)) if task.judge() == Judge::Reviewer => Some(run.output.clone()),
+        (Status::Failed | Status::Done, _) => task.step.as_ref()?.answer.clone(),
+        _ => None,
+    });
+    let last_words = last_words.last().map(|words| format!("\n\n{words}")).unwrap_or_default();
+    Ok(match flow::awaiting_approval(view).next() {
+        _ if wanting.is_empty() => {
+            Report { is_complete: true, is_waiting: false, words: format!("The plan is done. {tally}{last_words}") }
+        }
+        Some(Card { task, .. }) => {
+            let (id, plan, paths) =
+                (task.id, plan.heading.id, String::from_iter(task.paths.iter().map(|path| format!("\n  {path}"))));
+            let words = format!(
+                "This waits for you. {}{paths}\nAnswer with `kitty lkb approve {id} --plan {plan}`, or `kitty lkb reject {id} --plan {plan} WHY`. \
+                 Then `kitty lkb run --plan {plan}` goes on.",
+                task.subject
+            );
+            Report { is_complete: false, is_waiting: true, words }
+        }
+        None => {
+            let lines = words::lines(wanting.into_iter(), MOST_LISTED);
+            Report { words: format!("Nothing more can move. {tally}\n{lines}{last_words}"), ..Report::default() }
+        }
+    })
 }

@@ -2,8 +2,6 @@
 //!
 //! Each step can be done again after a crash. What has been merged is found from the changes, not remembered.
 
-use std::collections::HashMap;
-
 use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +12,7 @@ use crate::board::Code;
 use crate::check::Pass;
 use crate::crew::Member;
 use crate::protocol::{CallId, ChangeId};
-use crate::step::{Caller, Limits, Steps};
+use crate::step::{Limits, Steps};
 use crate::util::text;
 use crate::worktree::{Merge, Pair};
 
@@ -126,13 +124,7 @@ impl Delivery<'_> {
     /// Returns what failed, if more work can mend it.
     async fn check(&self, steps: &Steps, stakes: Stakes) -> Result<Option<String>> {
         let (actor, call) = (steps.scope.actor(), CallId("checks".into()));
-        let limits = Limits {
-            result_bytes: OUTPUT_BYTES,
-            seen: &HashMap::new(),
-            cancel: self.cancel,
-            caller: Caller::Model,
-            is_errand: true,
-        };
+        let limits = Limits::of_errand(OUTPUT_BYTES, self.cancel);
         for task in &self.member.tasks {
             let plan = steps.scope.board.plan(task.plan)?;
             let stored = plan.task(&task.task.to_string())?;

@@ -1,8 +1,10 @@
 //! Supervising a session's crew: whatever its rows say should be running is run, and nothing else is.
 
+mod brief;
 mod child;
 mod dispatch;
 mod merge;
+mod step;
 
 use std::collections::HashMap;
 use std::sync::Arc;

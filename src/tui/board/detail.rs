@@ -76,7 +76,7 @@ fn document(Loaded { sight, .. }: &Loaded, runtime: &Runtime, id: TaskId) -> Res
         .map_or_else(|error| format!("{error:#}"), |patches| patches.into_iter().map(|(_, patch)| patch).collect());
     let sections = [
         ("Description", Format::Prose, card.task.description.clone()),
-        ("Evidence", Format::Output, words::evidence(&detail).unwrap_or_default()),
+        ("Evidence", Format::Output, words::evidence(&card.task, &detail).unwrap_or_default()),
         ("History", Format::Output, history),
         ("Changes", Format::Patch, diff),
     ];

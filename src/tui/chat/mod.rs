@@ -419,6 +419,7 @@ impl Pane for Chat {
                 self.notice(&format!("{reason}; retrying in {} s", wait_millis.div_ceil(1000)));
             }
             Event::Checking { command } => self.under_way = format!("· checking: {}", text::headline(command, 200)),
+            Event::Reviewed { .. } => {}
             Event::Waiting { reason } => self.notice(reason),
             Event::Fault { message } => self.error(message),
             Event::Returned { messages } => self.prompt.hand_back(messages, cx),

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::load::{Loaded, Request};
 use super::patch::Patch;
 use super::timeline::Moment;
+use crate::board::Concern;
 use crate::checkpoint::Name;
 use crate::commands::history::Scope;
 use crate::config::Config;
@@ -21,6 +22,7 @@ pub struct Feed {
     pub scope: Option<Scope>,
     pub only: Vec<Name>,
     pub moments: Vec<Moment>,
+    pub concerns: Vec<Concern>,
     pub has_repository: bool,
     pub pace: Pace<Loaded>,
     /// Whether the scope has been read since it was chosen.
@@ -46,6 +48,7 @@ impl Feed {
             scope: Some(Scope::Session),
             only: Vec::new(),
             moments: Vec::new(),
+            concerns: Vec::new(),
             has_repository: config.paths.workspace.join(".git").exists(),
             pace: Pace::new(has_history),
             is_current: !has_history,
@@ -95,8 +98,8 @@ impl Feed {
         files
     }
 
-    fn take_in(&mut self, Loaded { files, moments, folders, may_be_stale, unwatched }: Loaded, cx: &mut Cx) {
-        (self.files, self.moments, self.folders) = (files, moments, folders);
+    fn take_in(&mut self, Loaded { files, moments, concerns, folders, may_be_stale, unwatched }: Loaded, cx: &mut Cx) {
+        (self.files, self.moments, self.concerns, self.folders) = (files, moments, concerns, folders);
         self.pace.is_wanted |= may_be_stale;
         self.problem.clear();
         if let Some(why) = unwatched.filter(|_| !std::mem::replace(&mut self.has_warned, true)) {

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::patch::Patch;
 use super::timeline::{self, Moment};
+use crate::board::Concern;
 use crate::checkpoint::{Name, path_of};
 use crate::commands::history::{Scope, diffs};
 use crate::config::Config;
@@ -34,6 +35,8 @@ pub struct Request {
 pub struct Loaded {
     pub files: Vec<Arc<Patch>>,
     pub moments: Vec<Moment>,
+    /// Those of the latest review.
+    pub concerns: Vec<Concern>,
     pub folders: HashSet<PathBuf>,
     /// A file may have changed before its folder was watched.
     pub may_be_stale: bool,
@@ -70,6 +73,7 @@ impl Request {
         let covered =
             self.watch.cover(if self.scope == Some(Scope::Head) { all_folders(&root) } else { self.folders.clone() });
         Ok(Loaded {
+            concerns: runtime.open_concerns()?,
             files,
             moments: if self.wants_timeline { timeline::read(&runtime, session.as_ref())? } else { Vec::new() },
             folders: self.folders,

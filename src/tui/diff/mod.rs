@@ -11,7 +11,7 @@ mod view;
 use feed::Feed;
 use patch::{NEW, OLD};
 use ratatui::layout::{Position, Rect};
-use review::Comments;
+use review::{Comment, Comments};
 pub use timeline::Travel;
 use view::View;
 
@@ -354,7 +354,8 @@ impl Component for Diff {
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, has_focus: bool, cx: &mut Cx) {
         self.feed.follow_files(cx);
-        self.view.use_comments(&self.comments.all());
+        let reviewers = self.feed.concerns.iter().filter_map(Comment::of_reviewer);
+        self.view.use_comments(&Vec::from_iter(reviewers.chain(self.comments.all().iter().cloned())));
         self.draw_heading(canvas, inset(cut_top(&mut area, 1)), cx);
         self.draw_list(canvas, &mut area, cx);
         self.view.draw(canvas, area, has_focus && self.timeline.is_none(), cx);
@@ -372,7 +373,14 @@ impl Pane for Diff {
         Tab { title: TITLE, count: self.view.sheet.files.len(), needs_person: !self.comments.all().is_empty() }
     }
 
-    fn observe(&mut self, event: &Event, _: &mut Cx) {
+    fn observe(&mut self, event: &Event, cx: &mut Cx) {
+        if let Event::Reviewed { has_concerns } = event {
+            // What was reviewed need not be this session's work.
+            let scope = if *has_concerns && self.feed.has_repository { Some(Scope::Head) } else { self.feed.scope };
+            return if self.timeline.is_none() {
+                self.show(scope, cx)
+            };
+        }
         let Event::Entry(record) = event else { return };
         self.feed.pace.is_wanted |= match &record.entry {
             Entry::Result(result) => result.change.is_some(),

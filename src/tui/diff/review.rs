@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::patch::{Line, NEW, OLD, Patch};
+use crate::board::Concern;
 use crate::commands::transcript::fenced;
 use crate::runtime::Drafts;
 use crate::tui::component::{Cx, Effect};
@@ -30,6 +31,13 @@ pub struct Comment {
 }
 
 impl Comment {
+    /// One with no line, or whose line is not shown, goes under the file's name.
+    pub fn of_reviewer(Concern { severity, file, line, description }: &Concern) -> Option<Self> {
+        let (path, line) = (file.as_ref()?.trim_start_matches("./").into(), line.unwrap_or(0).wrapping_sub(1));
+        let text = text::printable(&format!("Reviewer, {}: {description}", severity.name())).into();
+        Some(Self { path, side: NEW, lines: (line, line), last_line: String::new(), quote: String::new(), text })
+    }
+
     /// It is shown under its last line.
     pub fn is_on(&self, line: &Line) -> bool {
         line.shows[self.side] == Some(self.lines.1)

@@ -50,7 +50,7 @@ fn an_agent_builds_a_graph_in_one_call_and_earns_each_tick() {
         assert_eq!((desk.statuses().as_str(), reminders(&model).len()), ("A verified, B verified, C done", 0));
         let diff = desk.lkb("diff B").ok().out;
         assert!(diff.contains("-good\n+good again") && !desk.lkb("diff C").ok().out.contains("good"), "{diff}");
-        assert!(model.requests()[0].text.len() < 8000);
+        assert!(model.requests()[0].text.replace(desk.repo.to_str().unwrap(), "").len() < 7850);
     }
 }
 

@@ -259,7 +259,13 @@ pub fn serve_connection(model: &Model, connection: impl Read + Write) -> Option<
         let events = wires::events(wire, &reply, reply.input_tokens.unwrap_or(request.text.len() / 4));
         let mut response =
             String::from("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n");
-        let chunk = |event: &str| format!("{:x}\r\ndata: {event}\n\n\r\n", event.len() + "data: \n\n".len());
+        let chunk = |data: &str| {
+            let kind = serde_json::from_str::<Value>(data)
+                .ok()
+                .and_then(|data| Some(format!("event: {}\n", data["type"].as_str()?)));
+            let event = format!("{}data: {data}\n\n", kind.unwrap_or_default());
+            format!("{:x}\r\n{event}\r\n", event.len())
+        };
         while let Some(piece) = reply.pieces.as_ref().and_then(|pieces| pieces.lock().unwrap().recv().ok()) {
             let event = json!({ "choices": [{ "index": 0, "delta": { "content": piece } }] }).to_string();
             out.write_all((std::mem::take(&mut response) + &chunk(&event)).as_bytes()).ok()?;

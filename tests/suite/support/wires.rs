@@ -52,8 +52,9 @@ fn responses(reply: &Reply, calls: &[Call], tokens: usize) -> Vec<Value> {
     if !reply.text.is_empty() {
         events.push(json!({ "type": "response.output_text.delta", "output_index": 0, "delta": reply.text }));
         output.push(
-            json!({ "type": "message", "id": "msg_1", "content": [{ "type": "output_text", "text": reply.text }] }),
+            json!({ "type": "message", "id": "msg_1", "role": "assistant", "content": [{ "type": "output_text", "text": reply.text }] }),
         );
+        events.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": output[0] }));
     }
     for (id, name, arguments) in calls {
         let (at, item) = (
@@ -67,7 +68,7 @@ fn responses(reply: &Reply, calls: &[Call], tokens: usize) -> Vec<Value> {
         events.push(json!({ "type": "response.output_item.done", "output_index": at, "item": item(arguments) }));
         output.push(item(arguments));
     }
-    let response = json!({ "output": output, "usage": { "input_tokens": tokens, "output_tokens": 9 } });
+    let response = json!({ "id": "resp_1", "output": output, "usage": { "input_tokens": tokens, "output_tokens": 9, "total_tokens": tokens + 9 } });
     events.push(json!({ "type": if reply.at_output_limit { "response.incomplete" } else { "response.completed" }, "response": response }));
     events
 }
@@ -75,18 +76,22 @@ fn responses(reply: &Reply, calls: &[Call], tokens: usize) -> Vec<Value> {
 fn messages(reply: &Reply, calls: &[Call], tokens: usize) -> Vec<Value> {
     let start = |index, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
     let delta = |index, delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
-    let mut events = vec![json!({ "type": "message_start", "message": { "usage": { "input_tokens": tokens } } })];
+    let end = |index| json!({ "type": "content_block_stop", "index": index });
+    let message = json!({ "id": format!("msg_{}", fastrand::u32(..)), "role": "assistant", "content": [], "usage": { "input_tokens": tokens } });
+    let mut events = vec![json!({ "type": "message_start", "message": message })];
     if !reply.text.is_empty() {
         events.extend([
             start(0, json!({ "type": "text", "text": "" })),
             delta(0, json!({ "type": "text_delta", "text": reply.text })),
+            end(0),
         ]);
     }
-    for ((id, name, arguments), index) in calls.iter().zip(1..) {
+    for ((id, name, arguments), index) in calls.iter().zip(i32::from(!reply.text.is_empty())..) {
         events.push(start(index, json!({ "type": "tool_use", "id": id, "name": name, "input": {} })));
         events.extend(
             halves(arguments).map(|half| delta(index, json!({ "type": "input_json_delta", "partial_json": half }))),
         );
+        events.push(end(index));
     }
     let stop = json!({ "stop_reason": if reply.at_output_limit { "max_tokens" } else { "end_turn" } });
     events.extend([
