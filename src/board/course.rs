@@ -69,6 +69,8 @@ pub struct Course {
     /// Of its documents' folder, and of its worktree.
     pub name: String,
     pub goal: String,
+    /// A digest of all that was asked for.
+    pub order: u64,
     pub workspace: WorkspaceId,
     #[serde(with = "any_path")]
     pub folder: PathBuf,
@@ -90,13 +92,16 @@ pub struct Course {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct VariantId(pub i64);
 
-/// The only files that agents may change.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The only files that agents may change. With no paths, it only keeps them from Git.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fence {
     pub paths: Vec<String>,
     /// The label of the task that lifts it. Until then it holds the lead too, and no command can write.
     pub until: Option<String>,
+    /// What the person has approved, and so is not for a later step to change.
+    #[serde(skip)]
+    pub closed: Vec<String>,
 }
 
 /// Where a loop has got to.
@@ -104,6 +109,8 @@ pub struct Fence {
 #[serde(default)]
 pub struct Cycle {
     pub terms: Terms,
+    /// A digest of the order that began the loop.
+    pub order: u64,
     pub number: u32,
     pub follows: Option<PlanId>,
     /// The plan that it takes its tasks from, and the one in hand.
@@ -164,13 +171,21 @@ pub struct Ending {
 
 impl Fence {
     pub fn admits(&self) -> impl Fn(&std::path::Path) -> bool + use<> {
-        let scope = Scope::new(&self.paths).ok();
-        move |path| scope.as_ref().is_some_and(|scope| scope.covers(path))
+        let (open, closed) =
+            (Scope::new(&self.paths).ok(), Scope::new(&self.closed).ok().filter(|_| !self.closed.is_empty()));
+        move |path| {
+            open.as_ref().is_some_and(|open| open.covers(path))
+                && !closed.as_ref().is_some_and(|closed| closed.covers(path))
+        }
     }
 
     pub fn explain(&self) -> String {
         let until = if self.until.is_some() { " until the user has approved them" } else { "" };
-        format!("only {} may be changed{until}", text::some_of(&self.paths, 10))
+        let open =
+            (!self.paths.is_empty()).then(|| format!("only {} may be changed{until}", text::some_of(&self.paths, 10)));
+        let closed = (!self.closed.is_empty())
+            .then(|| format!("what the user has approved must stay as it is: {}", text::some_of(&self.closed, 10)));
+        Vec::from_iter(open.into_iter().chain(closed)).join(", and ")
     }
 }
 
@@ -207,16 +222,11 @@ impl Board {
             .transpose()
     }
 
-    /// Those that stand in this workspace now.
+    /// Those of this workspace's flows, lifted or not.
     pub fn fences(&self) -> Result<Vec<(PlanId, Fence)>> {
         let sql = "SELECT json_array(id, course -> 'fence') FROM plans
                    WHERE course ->> 'workspace' = ? AND state = 'active' AND course ->> 'fence' IS NOT NULL";
-        let mut all: Vec<(PlanId, Fence)> = self.store.read(|db| bodies(db, sql, [self.workspace.0]))?;
-        let is_lifted = |plan: PlanId, until: &String| {
-            self.plan(plan).and_then(|plan| plan.task(until)).is_ok_and(|task| task.is_settled())
-        };
-        all.retain(|(plan, fence)| !fence.until.as_ref().is_some_and(|until| is_lifted(*plan, until)));
-        Ok(all)
+        self.store.read(|db| bodies(db, sql, [self.workspace.0]))
     }
 }
 

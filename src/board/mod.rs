@@ -8,7 +8,7 @@ mod denial;
 mod exchange;
 mod fields;
 mod manifest;
-pub mod outline;
+mod outline;
 mod plan;
 mod plans;
 mod review;

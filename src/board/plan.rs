@@ -110,7 +110,7 @@ impl Plan {
         let id = seen.id;
         ensure!(
             seen.judge() == judge,
-            Code::InvalidTransition.deny(id, format!("{id} is no approval; complete or reopen it"))
+            Code::InvalidTransition.deny(id, format!("{id} is no approval; `lkb explain {id}` says what it needs"))
         );
         ensure!(judge != Judge::Person || actor.kind == Author::Person, seen.wants_verdict());
         // Nothing would show when it had changed.

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::config::in_any_case;
 use crate::util::text;
@@ -28,7 +29,7 @@ pub struct Review {
 pub enum Finding {
     #[serde(alias = "approved")]
     Approved,
-    #[serde(alias = "changes_requested", alias = "changes requested")]
+    #[serde(alias = "changes_requested")]
     ChangesRequested,
 }
 
@@ -44,20 +45,31 @@ pub struct Concern {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
-    #[serde(alias = "CRITICAL", alias = "blocker")]
+    #[serde(alias = "blocker")]
     Critical,
-    #[serde(alias = "MAJOR", alias = "high", alias = "medium")]
+    #[serde(alias = "high", alias = "medium")]
     Major,
-    #[serde(alias = "MINOR", alias = "low", alias = "nit")]
+    #[serde(alias = "low", alias = "nit")]
     Minor,
 }
 
 impl Review {
     /// The verdict must end the answer, so that one which is only quoted counts for nothing.
     pub fn read(answer: &str) -> Result<Self> {
-        let object = text::closing_json(answer);
-        let review: Self =
-            in_any_case(object.context("the answer does not end with a JSON object on lines of its own")?)?;
+        let mut object =
+            text::closing_json(answer).context("the answer does not end with a JSON object on lines of its own")?;
+        tidy("", &mut object);
+        let lists = object
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| value.as_array().is_some_and(|items| !items.is_empty()));
+        if let Some((name, _)) =
+            lists.into_iter().find(|(name, _)| !["concerns", "suggestions"].contains(&name.to_lowercase().as_str()))
+        {
+            bail!("it has a list called {}, which belongs in concerns", text::headline(name, 40));
+        }
+        let review: Self = in_any_case(object)?;
         let is_clear = review.concerns.iter().all(|concern| concern.severity == Severity::Minor);
         ensure!(is_clear || !review.is_approval(), "it approves, and yet has a concern that is more than minor");
         Ok(review)
@@ -65,6 +77,25 @@ impl Review {
 
     pub fn is_approval(&self) -> bool {
         self.status == Finding::Approved
+    }
+}
+
+/// Evens out what models vary to no purpose: letter case, nulls, and a range for a line.
+fn tidy(name: &str, value: &mut Value) {
+    match (name.to_lowercase().as_str(), &mut *value) {
+        ("status" | "verdict" | "severity", Value::String(word)) => {
+            *word = word.trim().to_lowercase().replace(' ', "_")
+        }
+        ("line", Value::String(lines)) => {
+            *value =
+                lines.split(|c: char| !c.is_ascii_digit()).next().and_then(|first| first.parse::<u32>().ok()).into()
+        }
+        (_, Value::Array(items)) => items.iter_mut().for_each(|item| tidy("", item)),
+        (_, Value::Object(fields)) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.iter_mut().for_each(|(name, field)| tidy(name, field));
+        }
+        _ => {}
     }
 }
 
@@ -96,8 +127,11 @@ mod tests {
         assert!(
             Review::read("It is fine {really}.\n```json\n{\n\"Status\": \"approved\"\n}\n```\n").unwrap().is_approval()
         );
+        let loose = r#"{"status": "Changes Requested", "suggestions": null, "concerns": [{"severity": "Major", "line": "3-5", "text": "No"}]}"#;
+        assert_eq!(Review::read(loose).unwrap().concerns[0].line, Some(3));
         let unreadable = [
             "APPROVED",
+            "{\"status\": \"APPROVED\", \"issues\": [{\"severity\": \"critical\"}]}",
             "I cannot say {\"status\": \"APPROVED\"}",
             "{\"status\": \"APPROVED\"}\nis what I would say if it worked.",
             "{\"status\": \"APPROVED\", \"concerns\": [{\"severity\": \"major\", \"description\": \"It crashes\"}]}",
@@ -105,6 +139,6 @@ mod tests {
             "{\"status\": \"NOT APPROVED\"}",
             "{\"status\": \"APPROVED\"",
         ];
-        assert_eq!(unreadable.map(|answer| Review::read(answer).is_ok()), [false; 7]);
+        assert_eq!(unreadable.map(|answer| Review::read(answer).is_ok()), [false; 8]);
     }
 }

@@ -175,8 +175,8 @@ impl<'a> Pass<'a> {
 
     async fn ensure_holding(&mut self, prerequisites: &[Task], id: TaskId, again: &str) -> Result<()> {
         for before in prerequisites {
-            // Work that comes after a review is bound to change what that saw. The dispatcher has it done again.
-            if before.judge() == Judge::Reviewer {
+            // Later work is bound to change what a verdict on all files saw. The dispatcher has any other review done again.
+            if before.judge() == Judge::Reviewer || before.judge() == Judge::Person && before.paths.is_empty() {
                 continue;
             } else if before.judge() == Judge::Person && !self.holds(before).await? {
                 let paths = text::some_of(&before.paths, 10);

@@ -171,6 +171,8 @@ pub fn check_not_a_typo(words: &[String]) -> Result<()> {
         cli.get_subcommands()
             .filter(|command| !command.is_hide_set())
             .map(clap::Command::get_name)
+            // Too many plain words are a letter away from these.
+            .filter(|name| !["loop", "flow", "sop"].contains(name))
             .chain(["help", "version"])
     };
     let lowercase = first.to_lowercase();

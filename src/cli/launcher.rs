@@ -158,7 +158,7 @@ impl Launcher {
         block_on(async {
             let session = stored
                 .map_or_else(|| runtime.start(Attendance::Attended), |stored| runtime.attach(&stored, &self.flags))?;
-            session.send(command).await?;
+            session.begin(command).await?;
             self.workbench(Some(session)).await
         })
     }

@@ -89,7 +89,7 @@ async fn follow(session: &Session, command: Command, json: bool, progress: &mut 
     let (mut signals, mut events) = (StopSignals::listen()?, session.subscribe(session.opened_at));
     let (is_run, mut stopping) = (matches!(command, Command::RunPlan { .. }), false);
     let is_long = is_run || matches!(command, Command::Pursue { .. });
-    session.send(command).await?;
+    session.begin(command).await?;
     loop {
         let event = tokio::select! {
             biased;

@@ -48,6 +48,7 @@ impl Template {
 pub fn run(template: Option<&str>, call: &mut Invocation) -> Result<()> {
     let further = template.map(|name| Template::named(name, &call.paths)?.files()).transpose()?.unwrap_or_default();
     let ((folder, _), mut created) = (config::settings_folder(&call.paths, Scope::Project)?, Vec::new());
+    let mut kept = Vec::new();
     let usual = [("config.toml", asset!("templates/config.toml").embedded), (".env", asset!("templates/env").embedded)];
     for (name, text) in usual.into_iter().chain(further.iter().map(|(name, text)| (*name, text.as_str()))) {
         let path = if name == INSTRUCTIONS { &call.paths.workspace } else { &folder }.join(name);
@@ -57,6 +58,8 @@ pub fn run(template: Option<&str>, call: &mut Invocation) -> Result<()> {
                 .and_then(|()| fs::replace(&path, text.as_bytes(), mode));
             made.with_context(|| format!("cannot create {}", path.display()))?;
             created.push(call.paths.show(&path));
+        } else if further.iter().any(|(own, _)| *own == name) {
+            kept.push(call.paths.show(&path));
         }
     }
     for flag in &call.flags.settings {
@@ -66,6 +69,7 @@ pub fn run(template: Option<&str>, call: &mut Invocation) -> Result<()> {
         true => format!("{} is already set up.", call.paths.show(&folder)),
         false => format!("Created {}.", created.join(", ")),
     };
+    prose.extend((!kept.is_empty()).then(|| format!("\nThese were there, and stay as they are: {}.", kept.join(", "))));
     if Repo::open(&call.paths.workspace).is_some_and(|repo| repo.tracks(Path::new(".kitty/.env"))) {
         prose.push_str("\nGit already tracks .kitty/.env. Before a key goes there, run `git rm --cached .kitty/.env`.");
     }

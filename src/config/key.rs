@@ -119,7 +119,7 @@ impl Key {
                 Ok(raw.into())
             }
             Self::ReviewConventions | Self::EvolveModels => Ok(raw.into()),
-            Self::OtherAgents => Ok(raw.to_lowercase()),
+            Self::OtherAgents => Ok(word.replace("-cli", "")),
             Self::PlansFolder
                 if raw.starts_with(['/', '~'])
                     || raw.split('/').any(|part| part == ".." || part == ".git" || part == ".kitty") =>

@@ -12,10 +12,10 @@ use crate::provider::{Endpoint, OWN_MODEL, catalogued};
 use crate::util::{fs, text};
 
 const BUILT_IN: [(&str, Asset); 4] = [
-    ("writer", asset!("roles/writer.md")),
     ("explorer", asset!("roles/explorer.md")),
     ("worker", asset!("roles/worker.md")),
     ("reviewer", asset!("roles/reviewer.md")),
+    ("writer", asset!("roles/writer.md")),
 ];
 
 /// Stands for such as `Bash(git diff:*)`, which is met by a shell that can only read.
@@ -157,6 +157,10 @@ impl Role {
     /// For a step that kitty does itself, with no model.
     pub fn kittys() -> Self {
         Self { name: KITTYS.into(), tools: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn is_built_in(name: &str) -> bool {
+        BUILT_IN.iter().any(|(known, _)| *known == name)
     }
 
     pub fn is_kittys(&self) -> bool {

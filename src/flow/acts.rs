@@ -1,4 +1,4 @@
-//! The steps that kitty does itself. Each can be done again after a crash.
+//! The steps that kitty does itself. All but a command can be done again after a crash.
 
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
@@ -12,12 +12,21 @@ use crate::step::{Caller, Limits, Steps};
 use crate::util::text;
 
 const OUTPUT_BYTES: usize = 12_000;
+const BEGUN: &str = "Its command has been started.";
 
 /// Returns why it failed, if more work can mend that.
 pub async fn perform(steps: &Steps, plan: &Plan, task: &Task, cancel: &CancellationToken) -> Result<Option<String>> {
     match task.act() {
         Act::Work | Act::Check => Ok(None),
         Act::Run(command) => {
+            if task.step.as_ref().is_some_and(|step| step.answer.as_deref() == Some(BEGUN)) {
+                return Ok(Some(format!(
+                    "kitty stopped while `{command}` ran. To run it again all the same, run the plan again"
+                )));
+            }
+            plan.update(&steps.scope.actor(), |update| {
+                update.note_step(task.clone(), |step| step.answer = Some(BEGUN.into()))
+            })?;
             let result = run(steps, command, cancel).await?;
             Ok((result.status != CallStatus::Ok).then(|| format!("$ {command}\n{}", result.text)))
         }
@@ -47,10 +56,17 @@ async fn pass_gate(
     let options =
         Options { message: course.goal.lines().next().map(|line| text::headline(line, 72)), ..Options::default() };
     // Before the gate, which then judges whatever its check has changed.
-    if let Some(cycle) = course.cycle.as_ref().filter(|_| commits)
-        && let Some(why) = complete_task(steps, cycle, cancel).await?
-    {
-        return Ok(Some(why));
+    if let Some(cycle) = course.cycle.as_ref().filter(|_| commits) {
+        match complete_task(steps, cycle, cancel).await? {
+            Completion::Made => {}
+            Completion::Failed(why) => return Ok(Some(why)),
+            // Nothing has proven what was done for it.
+            Completion::Deferred => {
+                return super::take_back(&steps.scope, course.began, |_| true, "undo of a task that was split".into())
+                    .await
+                    .map(|_| None);
+            }
+        }
     }
     let (mut branch, mut checked, delivery) =
         ship::prepare(steps, &options, !pushes, Onlooker { has_terminal: false, cancel, tell: &|_| {} }).await?;
@@ -60,6 +76,19 @@ async fn pass_gate(
             checked.blockers.iter().map(|blocker| format!("[{}] {}\n", blocker.code, blocker.message)).collect(),
         ));
     }
+    if let Some(cycle) = &course.cycle {
+        let changed = branch.git.run(&["diff-tree", "-r", "--name-only", "-z", &cycle.head, &checked.tree]).await?;
+        let (fence, subjects) = (
+            course.fence.clone().unwrap_or_default(),
+            branch.git.run(&["log", "--format=%s", &format!("{}..", cycle.head)]).await?,
+        );
+        let (admits, mut changed) = (fence.admits(), changed.split_terminator('\0'));
+        if let Some(path) = changed.find(|path| !admits(path.as_ref())) {
+            return Ok(Some(format!("{path} has changed, and {}", fence.explain())));
+        } else if !subjects.is_empty() && Some(&subjects) != options.message.as_ref() {
+            return Ok(Some("there are commits that kitty did not make, and that nobody has reviewed".into()));
+        }
+    }
     match delivery {
         Some(delivery) => drop(branch.deliver(&checked, delivery, &options).await?),
         None if commits => branch.commit_checked(&checked).await?,
@@ -68,7 +97,14 @@ async fn pass_gate(
     Ok(None)
 }
 
-async fn complete_task(steps: &Steps, cycle: &Cycle, cancel: &CancellationToken) -> Result<Option<String>> {
+enum Completion {
+    Made,
+    Failed(String),
+    /// It has been broken into pieces, which come first, or it has been dropped.
+    Deferred,
+}
+
+async fn complete_task(steps: &Steps, cycle: &Cycle, cancel: &CancellationToken) -> Result<Completion> {
     let (backlog, actor) = (steps.scope.board.plan(cycle.backlog)?, steps.scope.actor());
     let (call, limits) = (CallId("checks".into()), Limits::of_errand(OUTPUT_BYTES, cancel));
     // One of the cycle's own agents may have claimed it.
@@ -77,9 +113,8 @@ async fn complete_task(steps: &Steps, cycle: &Cycle, cancel: &CancellationToken)
     let outcome = pass.pursue(cycle.task).await;
     backlog.update(&actor, |update| update.release(update.graph.task(cycle.task)?)).ok();
     match outcome.as_ref().err().map(Code::of) {
-        // It has been broken into pieces, which come first, or it has been dropped.
-        None | Some(Some(Code::Blocked | Code::TaskNotFound)) => Ok(None),
-        Some(Some(code)) if code.calls_for_work() => Ok(Some(pass.report())),
-        Some(_) => outcome.map(|()| None),
+        Some(Some(Code::Blocked | Code::TaskNotFound)) => Ok(Completion::Deferred),
+        Some(Some(code)) if code.calls_for_work() => Ok(Completion::Failed(pass.report())),
+        _ => outcome.map(|()| Completion::Made),
     }
 }

@@ -5,12 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use regex::Regex;
 
-use crate::board::{Act, Actor, Author, Fields, NewTask, Patch, Plan, Stage, State, Step, Task, Update, outline};
+use super::documents;
+use crate::board::{Act, Actor, Author, Fields, Judge, NewTask, Patch, Plan, Stage, State, Step, Task, Update};
 use crate::util::{fs, text};
 
-const REQUIREMENT: &str = r"(?i)(?:\bR|\bREQ-?|\bRequirement |需求 ?)([0-9]{1,4})(?-u:\b)";
 const GONE: &str = "This requirement has been taken out.";
 
 /// Rewording a requirement's card flags the tasks that meet it. The tasks follow only if they are `approved`.
@@ -19,33 +18,46 @@ pub fn follow_documents(plan: &Plan, approved: bool) -> Result<()> {
         return Ok(());
     }
     for step in plan.tasks()?.iter().filter(|task| matches!(task.act(), Act::Cards(_)) && task.is_finished()) {
-        if approved { make(plan, step)? } else { drop(follow_requirements(plan, step)?) }
+        follow_requirements(plan, step)?;
+        // A fault that has been approved leaves the cards as they are, and the step to be done again.
+        if approved && make(plan, step).is_err() {
+            plan.update(&kitty(), |update| update.reopen(update.graph.task(step.id)?, "its documents have changed"))?;
+        }
     }
     Ok(())
 }
 
-/// Each comes after `step` and its own requirements, and before whatever else follows `step`.
+/// Each comes after its own requirements, and after `step` or an approval that follows that. Whatever else follows must wait for them.
 pub(super) fn make(plan: &Plan, step: &Task) -> Result<()> {
-    let (requirements, named) = (follow_requirements(plan, step)?, Regex::new(REQUIREMENT)?);
-    // A list of boxes to tick is a list of steps too.
-    let listed = Regex::new(r"(?m)^[-*+] +\[[ xX]\] +([0-9]+[.)] +)?")?
-        .replace_all(&document(plan, step, "tasks.md")?, "2. ")
-        .into_owned();
+    let (requirements, document) = (follow_requirements(plan, step)?, document(plan, step, "tasks.md")?);
+    let (written, tasks) = (documents::tasks(&document), plan.tasks()?);
+    ensure!(!written.is_empty(), "tasks.md has no numbered list of tasks");
+    ensure!(
+        !documents::has_stray_check(&document, &written),
+        "tasks.md has a check that is in no task; make it all one numbered list"
+    );
+    let unmet = Vec::from_iter(
+        requirements.iter().filter(|label| written.iter().all(|task| !task.requirements.contains(label))).cloned(),
+    );
+    ensure!(
+        unmet.is_empty(),
+        "no task in tasks.md names {}; add one, or name it where it is met",
+        text::some_of(&unmet, 20)
+    );
+    let anchor =
+        tasks.iter().find(|task| task.judge() == Judge::Person && task.after.contains(&step.id)).unwrap_or(step).id;
     let mut wanted = Vec::new();
-    for fields in outline::steps(&listed) {
-        let words = fields.description.as_ref().or(fields.subject.as_ref()).cloned().unwrap_or_default();
-        let mut after = Vec::from_iter(
-            named.captures_iter(&words).map(|found| label(&found[1])).filter(|id| requirements.contains(id)),
-        );
-        after.push(step.id.to_string());
-        let mut new = Fields { id: None, after: Some(after), ..fields }
-            .into_task(plan.board().at_root().origin(Author::Agent))?;
+    for documents::WrittenTask { subject, text, requirements: mut after, check } in written {
+        after.retain(|label| requirements.contains(label));
+        after.push(anchor.to_string());
+        let fields =
+            Fields { subject: Some(subject), description: Some(text), after: Some(after), check, ..Fields::default() };
+        let mut new = fields.into_task(plan.board().at_root().origin(Author::Agent))?;
         new.task.step = Some(Box::default());
         wanted.push(new);
     }
-    ensure!(!wanted.is_empty(), "tasks.md has no numbered list of tasks");
     let (own, later): (Vec<_>, Vec<_>) =
-        plan.tasks()?.into_iter().filter(|task| task.after.contains(&step.id)).partition(|task| task.label.is_none());
+        tasks.into_iter().filter(|task| task.after.contains(&anchor)).partition(|task| task.label.is_none());
     let is_same =
         |task: &Task, new: &NewTask| (&task.subject, &task.description) == (&new.task.subject, &new.task.description);
     let gone =
@@ -63,7 +75,8 @@ pub(super) fn make(plan: &Plan, step: &Task) -> Result<()> {
 
 /// Returns their labels.
 fn follow_requirements(plan: &Plan, step: &Task) -> Result<Vec<String>> {
-    let (mut wanted, tasks) = (requirements_in(&document(plan, step, "requirements.md")?)?, plan.tasks()?);
+    let (mut wanted, tasks) =
+        (BTreeMap::from_iter(documents::requirements(&document(plan, step, "requirements.md")?)), plan.tasks()?);
     let (labels, board) = (Vec::from_iter(wanted.keys().cloned()), plan.board().at_root());
     let fields = |label: &str, words: String| Fields {
         id: Some(label.into()),
@@ -92,27 +105,6 @@ fn follow_requirements(plan: &Plan, step: &Task) -> Result<Vec<String>> {
         })?;
     }
     Ok(labels)
-}
-
-/// Each starts a line with its number, and runs to the next one or the next heading.
-fn requirements_in(document: &str) -> Result<BTreeMap<String, String>> {
-    let start = Regex::new(&format!(r"^[\s#*+•\-_\[\]0-9.)]*{REQUIREMENT}[\s*_\].:：、)-]*"))?;
-    let (mut all, mut open) = (BTreeMap::<_, String>::new(), None);
-    for line in document.lines() {
-        let found = start.captures(line).map(|found| (label(&found[1]), &line[found[0].len()..]));
-        let rest = found.as_ref().map_or(line, |(_, rest)| rest);
-        if found.is_some() || line.starts_with("# ") || line.starts_with("## ") {
-            open = found.map(|(label, _)| label);
-        }
-        if let Some(label) = open.clone().filter(|_| !rest.trim().is_empty()) {
-            *all.entry(label).or_default() += &format!("{}\n", rest.trim());
-        }
-    }
-    Ok(all)
-}
-
-fn label(number: &str) -> String {
-    format!("R{}", number.trim_start_matches('0'))
 }
 
 fn document(plan: &Plan, step: &Task, name: &str) -> Result<String> {

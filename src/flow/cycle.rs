@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::launch::{Occasion, head_of};
 use super::{Flow, Order, Sequel, evolve};
-use crate::board::{Act, Actor, Author, Card, Course, Cycle, Fields, Judge, Move, Plan, State, Status, words};
+use crate::board::{Act, Actor, Author, Card, Course, Cycle, Fields, Judge, Move, Plan, State, Status, View, words};
 use crate::git::Git;
 use crate::protocol::PlanId;
 use crate::step::Scope;
@@ -53,23 +53,41 @@ pub(super) async fn begin(scope: &Scope, flow: &Flow, order: &Order) -> Result<O
     launch(
         scope,
         flow,
-        Cycle { terms, number: 1, backlog, reviewed: head.clone(), head, loop_began, ..Cycle::default() },
+        Cycle {
+            terms,
+            order: order.digest(),
+            number: 1,
+            backlog,
+            reviewed: head.clone(),
+            head,
+            loop_began,
+            ..Cycle::default()
+        },
     )
 }
 
 /// Rolls a cycle back if it has failed, and begins the next unless the loop is to stop.
-pub(super) async fn follow(scope: &Scope, plan: &Plan, course: Course) -> Result<Sequel> {
+pub(super) async fn follow(scope: &Scope, plan: &Plan, view: &View, course: Course) -> Result<Sequel> {
     let follows =
         |(_, next): &(PlanId, Course)| next.cycle.as_ref().is_some_and(|next| next.follows == Some(plan.heading.id));
     if let Some((next, _)) = scope.board.courses()?.into_iter().rfind(follows) {
-        return Ok(Sequel::Plan(next));
+        return Ok(Sequel::Plan(next, String::new()));
     }
+    let mut remark = String::new();
     let (last, head) = (course.cycle.context("that is no cycle")?, head_of(scope).await?.unwrap_or_default());
     let mut next = Cycle { number: last.number + 1, follows: Some(plan.heading.id), head, barren: 0, ..last.clone() };
     let (backlog, has_succeeded) =
         (scope.board.plan(last.backlog)?, course.ending.is_some_and(|ending| ending.is_complete));
     if !has_succeeded {
-        super::take_back(scope, course.began, |_| true, format!("rollback of cycle {}", last.number)).await?;
+        let undone =
+            super::take_back(scope, course.began, |_| true, format!("rollback of cycle {}", last.number)).await?.undone;
+        if !undone.is_empty() {
+            remark = format!(
+                "Cycle {} is rolled back, in {}. `kitty redo` restores that.\n",
+                last.number,
+                text::some_of(&undone, 20)
+            );
+        }
         backlog.take_back(&Actor::user(), |session, at| *session == scope.crew.lead && at >= course.began)?;
         next.failures.push(last.task);
         next.barren = last.barren + 1;
@@ -84,8 +102,14 @@ pub(super) async fn follow(scope: &Scope, plan: &Plan, course: Course) -> Result
     let (terms, failed) = (&last.terms, next.failures.len());
     let is_late =
         |minutes: u32| Timestamp::now().duration_since(last.loop_began) >= SignedDuration::from_mins(minutes.into());
+    let left = Git::at(&scope.paths.workspace).status().await?.changed;
+    let failed_afterwards = view.cards.iter().find(|card| has_succeeded && card.status == Status::Failed);
     let (is_complete, why) = if !has_succeeded && next.head != last.head {
         (false, format!("a cycle that failed has left commits after {:.10}; look at those", last.head))
+    } else if !left.is_empty() {
+        (false, format!("these have changes that are not committed, and may be yours: {}", text::some_of(&left, 10)))
+    } else if let Some(card) = failed_afterwards {
+        (false, format!("the step {} has failed after the commit", card.task.subject))
     } else if !backlog.has_work()? {
         (true, "the board is done".into())
     } else if next.barren >= MOST_BARREN {
@@ -97,7 +121,7 @@ pub(super) async fn follow(scope: &Scope, plan: &Plan, course: Course) -> Result
     } else if let Some(next) =
         launch(scope, &Flow::load(&scope.paths, terms.flow.as_deref().unwrap_or(&course.flow))?, next)?
     {
-        return Ok(Sequel::Plan(next));
+        return Ok(Sequel::Plan(next, remark));
     } else {
         (false, "no task that is left is ready, or has failed less than twice".into())
     };
@@ -105,7 +129,10 @@ pub(super) async fn follow(scope: &Scope, plan: &Plan, course: Course) -> Result
     let tally = words::tally(&crate::check::view(&backlog, scope).await?.0);
     Ok(Sequel::LoopEnds {
         is_complete,
-        report: format!("The loop has stopped after {}{failed}: {why}. {tally}", text::count(last.number, "cycle")),
+        report: format!(
+            "{remark}The loop has stopped after {}{failed}: {why}. {tally}",
+            text::count(last.number, "cycle")
+        ),
     })
 }
 
@@ -145,9 +172,14 @@ fn launch(scope: &Scope, flow: &Flow, mut cycle: Cycle) -> Result<Option<PlanId>
     let check =
         task.command().map(|command| format!("\n\nIt is done only when this passes: {command}")).unwrap_or_default();
     let goal = format!("{}\n\n{}", task.subject, task.description).trim_end().to_owned() + &check;
-    let variant = if cycle.terms.evolve { evolve::choose(scope, flow)? } else { evolve::promoted(scope, &flow.name)? };
+    let variant = if cycle.terms.evolve {
+        evolve::choose(scope, flow)?
+    } else {
+        evolve::promoted(&scope.store, &scope.board, &flow.name)?
+    };
     cycle.task = task.id;
-    let (order, head) = (&Order { goal, terms: cycle.terms.clone(), ..Order::default() }, Some(cycle.head.clone()));
+    let (order, head) =
+        (&Order { goal, role: task.role, terms: cycle.terms.clone(), ..Order::default() }, Some(cycle.head.clone()));
     flow.put_on_board(scope, Occasion { order, head, variant, cycle: Some(cycle), digest: digest(Some(&backlog))? })
         .map(Some)
 }

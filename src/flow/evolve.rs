@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Flow;
 use super::file::Step;
-use crate::board::{Ending, VariantId};
+use crate::board::{Board, Ending, VariantId};
 use crate::config::{Key, asset};
 use crate::step::Scope;
-use crate::store::bodies;
+use crate::store::{Store, bodies};
 use crate::util::text;
 
 /// The share of cycles that try something new.
@@ -71,18 +71,18 @@ impl Variant {
 }
 
 /// Oldest first.
-pub fn variants(scope: &Scope, flow: &str) -> Result<Vec<Variant>> {
+fn variants(store: &Store, board: &Board, flow: &str) -> Result<Vec<Variant>> {
     let sql = "SELECT json_set(body, '$.id', id) FROM variants WHERE project = ? AND flow = ? ORDER BY id";
-    scope.store.read(|db| bodies(db, sql, params![scope.board.project.0, flow]))
+    store.read(|db| bodies(db, sql, params![board.project.0, flow]))
 }
 
 pub fn find(scope: &Scope, flow: &str, id: VariantId) -> Result<Variant> {
-    let found = variants(scope, flow)?.into_iter().find(|variant| variant.id == id);
+    let found = variants(&scope.store, &scope.board, flow)?.into_iter().find(|variant| variant.id == id);
     found.with_context(|| format!("{flow} has no variant {}; `kitty evolve list` shows them", id.0))
 }
 
-pub fn promoted(scope: &Scope, flow: &str) -> Result<Option<Variant>> {
-    Ok(variants(scope, flow)?.into_iter().find(|variant| variant.is_promoted))
+pub fn promoted(store: &Store, board: &Board, flow: &str) -> Result<Option<Variant>> {
+    Ok(variants(store, board, flow)?.into_iter().find(|variant| variant.is_promoted))
 }
 
 /// `None` goes back to the flow as it is written.
@@ -95,7 +95,7 @@ pub fn promote(scope: &Scope, flow: &str, id: Option<VariantId>) -> Result<()> {
 pub fn scores(scope: &Scope, flow: &str) -> Result<Vec<Score>> {
     let (courses, all) = (
         scope.board.courses()?,
-        Vec::from_iter([None].into_iter().chain(variants(scope, flow)?.into_iter().map(Some))),
+        Vec::from_iter([None].into_iter().chain(variants(&scope.store, &scope.board, flow)?.into_iter().map(Some))),
     );
     let score = |(place, variant): (usize, &Option<Variant>)| {
         let own = courses

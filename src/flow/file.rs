@@ -105,7 +105,7 @@ impl Flow {
     pub fn load(paths: &Paths, wanted: &str) -> Result<Self> {
         let is_path = wanted.contains('/') || wanted.to_lowercase().ends_with(".toml");
         let name = if is_path { stem(wanted.as_ref()) } else { wanted.trim().to_lowercase() };
-        let file = is_path.then(|| config::expand(wanted.as_ref(), &paths.folder));
+        let file = is_path.then(|| config::expand(wanted.trim_start_matches("./").as_ref(), &paths.folder));
         let (source, text) = match file.or_else(|| Self::files(paths).find(|file| stem(file) == name)) {
             Some(file) => {
                 let text = fs::read_text(&file).with_context(|| format!("cannot read {}", file.display()))?;
@@ -125,6 +125,10 @@ impl Flow {
         let body = parse(&text).map_err(|error| config::toml_error(&source, &text, error.span(), error.message()))?;
         let flow = Self { name, source, text, roles, body };
         flow.check(paths).map(|()| flow)
+    }
+
+    pub fn is_built_in(name: &str) -> bool {
+        BUILT_IN.iter().any(|(known, _)| *known == name)
     }
 
     pub fn steps(&self) -> Vec<Step> {
@@ -156,7 +160,7 @@ impl Flow {
             ensure_inside(&file.get_ref().path).map_err(|error| at(file.span(), &error.to_string()))?;
         }
         let Some(fence) = writable else { return Ok(()) };
-        let Fence { paths, until } = fence.get_ref();
+        let Fence { paths, until, .. } = fence.get_ref();
         ensure!(!paths.is_empty(), at(fence.span(), "it names no paths; leave [writable] out to allow all"));
         check_patterns(paths).map_err(|error| at(fence.span(), &error.to_string()))?;
         let is_step = |id: &String| steps.iter().any(|step| step.get_ref().is_called(id));

@@ -25,7 +25,7 @@ const LONGEST_NAME: usize = 40;
 const LONGEST_GOAL: usize = 400_000;
 
 /// What is asked of a flow.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Order {
     pub goal: String,
     pub name: Option<String>,
@@ -35,6 +35,8 @@ pub struct Order {
     /// The goal holds all that is to be reviewed, and whoever gave it answers the reviewer.
     pub is_from_outside: bool,
     pub rounds: Option<u8>,
+    /// For the steps that name none.
+    pub role: Option<String>,
     pub terms: Terms,
 }
 
@@ -54,6 +56,10 @@ pub(super) struct Occasion<'a> {
 }
 
 impl Order {
+    pub(super) fn digest(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(format!("{self:?}").as_bytes()) >> 12
+    }
+
     pub fn name(&self) -> String {
         let whole =
             text::slug(self.name.as_deref().unwrap_or(self.goal.lines().next().unwrap_or_default())).to_lowercase();
@@ -79,6 +85,11 @@ impl Flow {
             LONGEST_GOAL / 1000
         );
         if let Some((plan, course)) = self.unfinished(scope, order)? {
+            ensure!(
+                *order == Order::default() || course.order == order.digest(),
+                "a loop with other options is under way here. `kitty loop` alone goes on with it, and `kitty lkb plan abandon {plan}` drops it"
+            );
+            notes.extend(course.cycle.filter(|cycle| cycle.terms.push).map(|_| "This loop pushes each commit.".into()));
             notes
                 .push(format!("Going on with plan {plan}, as it was begun. `kitty lkb plan abandon {plan}` drops it."));
             return Ok(Some(Launched { plan, folder: course.folder, notes }));
@@ -103,7 +114,7 @@ impl Flow {
         let plan = if self.body.repeats {
             cycle::begin(scope, self, order).await?
         } else {
-            let (head, variant) = (head_of(scope).await?, evolve::promoted(scope, &self.name)?);
+            let (head, variant) = (head_of(scope).await?, evolve::promoted(&scope.store, &scope.board, &self.name)?);
             Some(self.put_on_board(
                 scope,
                 Occasion { order, head, variant, cycle: None, digest: cycle::digest(scope.board.current()?.as_ref())? },
@@ -113,22 +124,24 @@ impl Flow {
     }
 
     /// The cards that it would make.
-    pub fn preview(&self, config: &Config, board: &Board, order: &Order) -> Result<Vec<NewTask>> {
+    pub fn preview(
+        &self,
+        config: &Config,
+        board: &Board,
+        order: &Order,
+        variant: Option<Variant>,
+    ) -> Result<Vec<NewTask>> {
         let order =
             &Order { goal: if order.goal.is_empty() { "GOAL".into() } else { order.goal.clone() }, ..order.clone() };
         let cycle = self.body.repeats.then(|| Cycle { terms: order.terms.clone(), ..Cycle::default() });
-        self.cards(
-            config,
-            board,
-            &Occasion { order, head: Some("HEAD".into()), variant: None, cycle, digest: String::new() },
-        )
+        self.cards(config, board, &Occasion { order, head: Some("HEAD".into()), variant, cycle, digest: String::new() })
     }
 
     fn unfinished(&self, scope: &Scope, order: &Order) -> Result<Option<(PlanId, Course)>> {
         let is_same = |(plan, course): &(PlanId, Course)| {
             let is_here =
                 if course.is_lasting { course.folder.is_dir() } else { course.workspace == scope.board.workspace };
-            let is_meant = order.goal.is_empty() || course.goal == order.goal && course.name == order.name();
+            let is_meant = *order == Order::default() || course.order == order.digest() || course.cycle.is_some();
             course.flow == self.name
                 && is_here
                 && is_meant
@@ -153,13 +166,14 @@ impl Flow {
         }
         let (steps, board) = (self.steps(), scope.board.at_root());
         let own = self.body.writable.as_ref().map(|fence| {
-            let Fence { paths, until } = fence.get_ref();
+            let Fence { paths, until, .. } = fence.get_ref();
             let paths =
                 board.origin(Author::Person).patterns(&Vec::from_iter(paths.iter().map(|path| occasion.fill(path))))?;
             let until = until.as_ref().and_then(|id| steps.iter().find(|step| step.is_called(id)));
-            anyhow::Ok(Fence { paths, until: until.map(|step| last_label(step, &cards)) })
+            anyhow::Ok(Fence { paths, until: until.map(|step| last_label(step, &cards)), ..Fence::default() })
         });
-        let given = (!order.terms.paths.is_empty()).then(|| Fence { paths: order.terms.paths.clone(), until: None });
+        let given =
+            (!order.terms.paths.is_empty()).then(|| Fence { paths: order.terms.paths.clone(), ..Fence::default() });
         let (kind, title) = match &occasion.cycle {
             Some(cycle) => (format!("Cycle {}", cycle.number), occasion.order.goal.lines().next()),
             None => (
@@ -178,7 +192,8 @@ impl Flow {
             workers: self.body.workers.unwrap_or(1),
             rounds: order.is_from_outside.then(|| order.rounds(&scope.config)),
             roles: self.roles.clone(),
-            fence: given.map_or(own.transpose(), |given| Ok(Some(given)))?,
+            order: occasion.cycle.as_ref().map_or(order.digest(), |cycle| cycle.order),
+            fence: given.or(own.transpose()?).or(occasion.cycle.as_ref().map(|_| Fence::default())),
             variant: occasion.variant.map(|variant| variant.id),
             cycle: occasion.cycle,
             began: Timestamp::now(),
@@ -289,6 +304,9 @@ impl Occasion<'_> {
     /// With a variant's changes, and what a loop adds or leaves out this time.
     fn adjust(&self, mut steps: Vec<file::Step>) -> Vec<file::Step> {
         self.variant.iter().for_each(|variant| variant.apply(&mut steps));
+        for step in steps.iter_mut().filter(|step| step.prompt.is_some() && step.role.is_none()) {
+            step.role.clone_from(&self.order.role);
+        }
         let Some(cycle @ Cycle { terms, .. }) = &self.cycle else { return steps };
         for place in (1..steps.len()).rev() {
             steps[place].after = steps[place].after.take().or(Some(vec![steps[place - 1].id.clone()]));

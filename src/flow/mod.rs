@@ -3,10 +3,13 @@
 pub mod acts;
 pub mod cards;
 pub mod cycle;
+mod documents;
 pub mod evolve;
 mod file;
 mod launch;
 pub mod sop;
+
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 pub use file::Flow;
@@ -16,24 +19,42 @@ use tokio_util::sync::CancellationToken;
 
 use crate::board::{Act, Actor, Card, Course, Ending, Judge, Move, Plan, Snapshot, Status, View};
 use crate::checkpoint::{Choice, Kind, path_of};
-use crate::protocol::PlanId;
+use crate::protocol::{PlanId, TaskId};
 use crate::step::Scope;
 
 /// What follows when nothing more can move in a plan.
 pub enum Sequel {
     /// The usual report.
     None,
-    Plan(PlanId),
+    /// With anything that the person should know of the last.
+    Plan(PlanId, String),
     LoopEnds {
         is_complete: bool,
         report: String,
     },
 }
 
+/// The cards that are not done. A verdict on all the files has served its turn once work that it let through is finished.
+pub fn wanting(view: &View) -> Vec<&Card> {
+    let (mut worked_after, mut wanting) = (HashSet::<TaskId>::new(), Vec::new());
+    for card @ Card { task, status, .. } in view.cards.iter().rev() {
+        let is_spent = task.judge() != Judge::Shell
+            && task.paths.is_empty()
+            && task.is_settled()
+            && worked_after.contains(&task.id);
+        let is_work = task.judge() == Judge::Shell && matches!(task.act(), Act::Work | Act::Run(_));
+        if is_work && task.is_finished() || worked_after.contains(&task.id) {
+            worked_after.extend(&task.after);
+        }
+        wanting.extend((!status.is_good() && !is_spent).then_some(card));
+    }
+    wanting.reverse();
+    wanting
+}
+
 /// The approvals that could be given now.
 pub fn awaiting_approval(view: &View) -> impl Iterator<Item = &Card> {
-    let is_open = |card: &&Card| !matches!(card.status, Status::Verified | Status::Blocked) && card.blockers.is_empty();
-    view.cards.iter().filter(|card| card.task.judge() == Judge::Person).filter(is_open)
+    wanting(view).into_iter().filter(|card| card.task.judge() == Judge::Person && card.blockers.is_empty())
 }
 
 /// What has been committed is past any second thoughts.
@@ -46,14 +67,18 @@ pub async fn conclude(scope: &Scope, plan: &Plan, view: &View, files: Option<&Sn
     let Some(mut course) = plan.course()?.filter(|_| awaiting_approval(view).next().is_none()) else {
         return Ok(Sequel::None);
     };
-    let is_complete = is_committed(view) || view.cards.iter().all(|card| card.status.is_good());
+    let is_complete = is_committed(view) || wanting(view).is_empty();
+    // With no failure of the work itself, it is the agents that could not be had. That says nothing of the flow.
+    if !is_complete && view.count(Status::Failed) == 0 {
+        return Ok(Sequel::None);
+    }
     if course.ending.is_none_or(|ending| ending.is_complete != is_complete) {
         course.ending = Some(ending(scope, plan, &course, is_complete)?);
         plan.set_course(&course)?;
     }
     if course.cycle.is_some() {
-        return cycle::follow(scope, plan, course).await;
-    } else if is_complete && !course.is_lasting {
+        return cycle::follow(scope, plan, view, course).await;
+    } else if !course.is_lasting && view.cards.iter().all(|card| card.status.is_good()) {
         scope.board.move_plan(&Actor::user(), plan, Move::Complete, files)?;
     }
     Ok(Sequel::None)
@@ -71,19 +96,27 @@ fn ending(scope: &Scope, plan: &Plan, course: &Course, is_complete: bool) -> Res
     })
 }
 
-/// Undoes, as one change, what the session's child agents have done to these files since then. Returns the files.
+#[derive(Default)]
+pub struct TakenBack {
+    pub undone: Vec<String>,
+    /// Only a long command has changed these, so they may be the person's saves.
+    pub spared: Vec<String>,
+}
+
+/// Undoes, as one change, what the session's child agents have done to these files since then.
 pub async fn take_back(
     scope: &Scope,
     since: Timestamp,
     is_chosen: impl Fn(&std::path::Path) -> bool + Send + Sync + 'static,
     subject: String,
-) -> Result<Vec<String>> {
+) -> Result<TakenBack> {
+    let is_the_persons = scope.paths.workspace == scope.paths.origin;
     let members = Vec::from_iter(scope.crew.members()?.into_iter().map(|member| member.id));
     let undone = scope
         .protector
         .in_turn(&CancellationToken::new(), move |checkpoints, turn| {
             checkpoints.catch_up(&turn)?;
-            let (mut changes, mut only) = (checkpoints.changes()?, Vec::new());
+            let (mut changes, mut only, mut doubtful) = (checkpoints.changes()?, Vec::new(), BTreeSet::new());
             changes.retain(|change| {
                 let is_members = change.session.as_ref().is_some_and(|session| members.contains(session));
                 change.kind == Kind::Step && !change.undone && change.at >= since && is_members
@@ -91,20 +124,22 @@ pub async fn take_back(
             for change in &changes {
                 let files = checkpoints.files_left(change.id)?.into_iter();
                 let files = files.filter(|file| !file.before.is_folder() && !file.after.is_folder());
-                only.extend(files.map(|file| file.name).filter(|name| is_chosen(path_of(name))));
+                let names = files.map(|file| file.name).filter(|name| is_chosen(path_of(name)));
+                if change.uncertain && is_the_persons { doubtful.extend(names) } else { only.extend(names) }
             }
+            let shown = |name: &Vec<u8>| path_of(name).display().to_string();
+            let spared = doubtful.iter().filter(|name| !only.contains(name)).map(shown).collect();
             if only.is_empty() {
-                return Ok(Vec::new());
+                return Ok(TakenBack { undone: Vec::new(), spared });
             }
             let plan = checkpoints.plan(&turn, &changes, &Choice { only, ..Choice::default() })?;
-            let shown = |name: &Vec<u8>| path_of(name).display().to_string();
             let conflicts = Vec::from_iter(plan.conflicts.iter().map(shown)).join(", ");
             anyhow::ensure!(
                 conflicts.is_empty(),
                 "the {subject} cannot be made, since someone else has changed {conflicts}"
             );
             checkpoints.carry_out(&turn, &plan, Kind::Undo, subject.clone())?;
-            Ok(plan.writes.iter().map(|write| shown(&write.name)).collect())
+            Ok(TakenBack { undone: plan.writes.iter().map(|write| shown(&write.name)).collect(), spared })
         })
         .await;
     Ok(undone?.unwrap_or_default())

@@ -5,9 +5,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Attendance, Runtime};
 use crate::agent::aside;
-use crate::board::{Actor, Concern, Course, Judge, Plan, Ruling, Run, Snapshot, Task};
+use crate::board::{Actor, Concern, Course, Judge, NewTask, Plan, Ruling, Run, Snapshot, Task};
 use crate::config::{Config, Flags, Paths};
-use crate::flow::{Flow, Launched, Order};
+use crate::flow::{Flow, Launched, Order, evolve};
 use crate::git::Repo;
 use crate::protocol::{Command, Entry, Event, PlanId};
 use crate::provider::Endpoint;
@@ -20,6 +20,12 @@ impl Runtime {
         let launched = flow.launch(&bench.steps, order, cancel).await;
         bench.close().await;
         launched
+    }
+
+    /// The cards that that would make.
+    pub fn preview(&self, flow: &Flow, order: &Order) -> Result<Vec<NewTask>> {
+        let board = self.board(None)?;
+        flow.preview(&self.config, &board, order, evolve::promoted(&self.store, &board, &flow.name)?)
     }
 
     /// In the workspace where the plan's flow was begun, if it has one.
@@ -49,7 +55,7 @@ impl Runtime {
             None => self.start(Attendance::Unattended)?,
         };
         let (mut events, mut notices) = (session.subscribe(session.opened_at), String::new());
-        session.send(Command::RunPlan { plan: Some(plan), workers: None }).await?;
+        session.begin(Command::RunPlan { plan: Some(plan), workers: None }).await?;
         let outcome = loop {
             match events.next().await {
                 Event::Fault { message } => break Err(anyhow!(message)),

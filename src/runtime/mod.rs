@@ -104,6 +104,7 @@ impl Runtime {
             board: runtime.board(Some(&stored.id))?,
             clients: watch::channel(0).1,
             is_attached: true,
+            carried_on: None,
             runtime,
             opened_at,
             journal,
@@ -146,8 +147,10 @@ impl Runtime {
         };
         let (journal, opened_at) = (Journal::of(&scope), self.store.read(|db| entries::last_seq(db, id))?);
         let agent = Agent::of_lead(config.clone(), journal.clone(), steps.clone(), (mailbox, asks), is_planning)?;
+        let mut carried_on = None;
         if let Some(stored) = stored {
             let roster = scope.crew.take_up()?;
+            carried_on = scope.crew.run()?.map(|run| run.plan);
             journal.update(|status| (status.usage, status.roster) = (stored.usage, roster.clone().into()));
             roster.jobs.iter().filter(|job| job.state.is_live()).for_each(|job| scope.follow_job(job.id, None));
             scope.crew.begin_request();
@@ -160,6 +163,7 @@ impl Runtime {
             runtime: self.clone(),
             board: scope.board.clone(),
             is_attached: false,
+            carried_on,
             journal,
             commands,
             clients,

@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 use super::{Runtime, Subscription, daemon};
 use crate::agent::{Journal, size};
 use crate::board::Board;
-use crate::protocol::{Activity, Command, Seq, SessionId, Shares, Status, ToolSpec};
+use crate::protocol::{Activity, Command, PlanId, Seq, SessionId, Shares, Status, ToolSpec};
 use crate::store::sessions;
 use crate::tools;
 
@@ -19,6 +19,8 @@ pub struct Session {
     pub board: Board,
     /// Another process runs it, and goes on doing so when this one leaves.
     pub is_attached: bool,
+    /// The plan whose run had been cut short, and went on when this was opened.
+    pub(super) carried_on: Option<PlanId>,
     pub(super) journal: Journal,
     pub(super) commands: mpsc::Sender<Command>,
     /// How many other processes are attached to this one.
@@ -33,6 +35,14 @@ impl Session {
 
     pub async fn send(&self, command: Command) -> Result<()> {
         self.handle().send(command).await
+    }
+
+    /// Sends what it was opened for. A run that goes on by itself may have ended already, and must not start anew.
+    pub async fn begin(&self, command: Command) -> Result<()> {
+        match command {
+            Command::RunPlan { plan: Some(plan), workers: None } if self.carried_on == Some(plan) => Ok(()),
+            command => self.send(command).await,
+        }
     }
 
     pub fn handle(&self) -> Handle {

@@ -113,6 +113,8 @@ impl Tools {
         let mut answer = json!(last);
         answer["status"] = match status {
             Some(Status::Verified) => "APPROVED",
+            // A plan that was handed over cannot have changed.
+            Some(Status::NeedsRecheck) if task.description.starts_with(OF_A_PLAN) => "APPROVED",
             Some(Status::NeedsRecheck) => "LAPSED",
             Some(Status::Failed) => "CHANGES_REQUESTED",
             _ => "PENDING",

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::config::{Config, Secrets};
 use crate::git::Layout;
-use crate::policy::{self, Decision, Effect, Permit, Policy, Standing};
+use crate::policy::{self, Decision, Effect, GitAccess, Permit, Policy, Standing};
 use crate::protocol::{Answer, Grant, Mode, Protection, SessionId};
 use crate::store::Store;
 use crate::store::access::{self, Decided};
@@ -74,6 +74,12 @@ impl Gate {
 
     pub fn decide(&self, effect: &Effect, mode: Mode, protection: Protection) -> Result<Decision> {
         Ok(self.policy.decide(effect, Standing { mode, protection, grants: &self.grants()? }))
+    }
+
+    /// By what the command says, whatever has been granted.
+    pub fn writes_to_git(&self, effect: &Effect, protection: Protection) -> bool {
+        self.policy.decide(effect, Standing { mode: Mode::Auto, protection, grants: &[] }).permit.git
+            > GitAccess::ReadOnly
     }
 
     pub fn standing_permit(&self, mode: Mode, protection: Protection) -> Result<Permit> {

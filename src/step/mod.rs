@@ -158,7 +158,7 @@ impl Steps {
         outer: &Call<'_>,
     ) -> Result<ToolResult, ToolError> {
         let (scope, effect, mut done) = (&self.scope, action.effect(), Done::default());
-        let decision = self.decide_within_fence(&effect, scope.mode(), scope.protection().await?)?;
+        let decision = self.decide_within_fence(&effect, scope.mode(), scope.protection().await?).await?;
         let call = Call { permit: &decision.permit, ..*outer };
         self.permit(tool, &effect, &decision, &*action, &call).await?;
         let step = self.open_step(tool, &effect, &*action, &call, &mut done).await?;
@@ -320,7 +320,7 @@ impl Steps {
         let mut decision = if limits.is_errand || caller == Caller::Person {
             scope.gate.decide(&effect, mode, protection)?
         } else {
-            self.decide_within_fence(&effect, mode, protection)?
+            self.decide_within_fence(&effect, mode, protection).await?
         };
         if caller == Caller::Standing && decision.verdict == Verdict::Ask {
             let findings = vec![Finding::new("own-check", "the user set this check")];
@@ -330,9 +330,9 @@ impl Steps {
         Ok(Judged { decision, action, effect, input })
     }
 
-    fn decide_within_fence(&self, effect: &Effect, mode: Mode, protection: Protection) -> Result<Decision> {
+    async fn decide_within_fence(&self, effect: &Effect, mode: Mode, protection: Protection) -> Result<Decision> {
         let scope = &self.scope;
-        let fence = if matches!(effect, Effect::Read(_) | Effect::Internal) { None } else { scope.fence()? };
+        let fence = if matches!(effect, Effect::Read(_) | Effect::Internal) { None } else { scope.fence().await? };
         match (fence, effect) {
             (Some(fence), Effect::Write(path))
                 if path.strip_prefix(&scope.paths.workspace).is_ok_and(|path| !fence.admits()(path)) =>
@@ -341,6 +341,13 @@ impl Steps {
             }
             (Some(fence), Effect::Command(_) | Effect::Remote(_) | Effect::Managed(_)) if fence.until.is_some() => {
                 scope.gate.decide(effect, Mode::ReadOnly, protection)
+            }
+            (Some(_), Effect::Command(command)) if scope.gate.writes_to_git(effect, protection) => {
+                let why = format!(
+                    "`{}` writes to Git, and in this flow only kitty does; leave the files as they are",
+                    text::headline(&command.line, 60)
+                );
+                Ok(Decision::deny(Finding::new("flow", why)))
             }
             _ => scope.gate.decide(effect, mode, protection),
         }

@@ -1,12 +1,13 @@
 //! Where an agent's calls take place.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use tokio::sync::{broadcast, watch};
 
 use super::{Gate, Protector, Shell};
-use crate::board::{Actor, Board, Course, Fence, Heading};
+use crate::board::{Actor, Board, Course, Fence, Heading, Judge, Plan};
 use crate::config::{Config, Hook, Paths, Secrets};
 use crate::crew::{Crew, Member};
 use crate::mcp::Hub;
@@ -80,11 +81,37 @@ impl Scope {
     }
 
     /// What a flow holds its agent to.
-    pub fn fence(&self) -> Result<Option<Fence>> {
-        let is_run =
-            |plan| self.member.is_some() && self.crew.run().is_ok_and(|run| run.is_some_and(|run| run.plan == plan));
-        let mut fences = self.board.fences()?.into_iter();
-        Ok(fences.find(|(plan, fence)| fence.until.is_some() || is_run(*plan)).map(|(_, fence)| fence))
+    pub async fn fence(&self) -> Result<Option<Fence>> {
+        let mut found = None;
+        for (plan, fence) in self.board.fences()? {
+            let stands = match &fence.until {
+                Some(label) => !self.is_past(&self.board.plan(plan)?, label).await?,
+                None => self.member.is_some() && self.crew.run()?.is_some_and(|run| run.plan == plan),
+            };
+            found = found.or(stands.then_some(fence));
+        }
+        let Some(step) = self.member.as_ref().and_then(|member| member.step) else { return Ok(found) };
+        let approvals = self
+            .board
+            .plan(step.plan)?
+            .checked_before(step.task)?
+            .into_iter()
+            .filter(|task| task.judge() == Judge::Person);
+        let closed = Vec::from_iter(BTreeSet::from_iter(approvals.flat_map(|task| task.paths)));
+        Ok(if closed.is_empty() { found } else { Some(Fence { closed, ..found.unwrap_or_default() }) })
+    }
+
+    /// A step's agent is never set to work while an approval before it has lapsed, so only the lead needs the files.
+    async fn is_past(&self, plan: &Plan, label: &str) -> Result<bool> {
+        let Ok(task) = plan.task(label) else { return Ok(true) };
+        if !task.is_settled()
+            || task.judge() != Judge::Person
+            || task.paths.is_empty()
+            || self.member.iter().any(|member| member.step.is_some())
+        {
+            return Ok(task.is_settled());
+        }
+        Ok(plan.passed(&task, &self.protector.contents().await?.into())? == Some(true))
     }
 
     pub fn memory(&self) -> Memory {

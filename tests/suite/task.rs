@@ -93,7 +93,7 @@ fn a_call_written_as_prose_is_asked_for_again_and_not_run() {
 #[test]
 fn a_repeated_call_is_warned_then_stopped() {
     let model = Model::answering(|_| bash("seq 100000"));
-    Desk::new().run(&model, &["loop"]).fails(1, "repeated one call 5 times");
+    Desk::new().run(&model, &["go on"]).fails(1, "repeated one call 5 times");
     let warned: Vec<_> =
         model.requests().iter().map(|request| request.text.contains("Warning: you have repeated")).collect();
     assert_eq!(warned, [false, false, false, true, true]);

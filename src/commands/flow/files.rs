@@ -155,7 +155,7 @@ pub fn missing(flow: &Flow, order: &Order, runtime: &Runtime) -> Result<Missing>
 fn survey(flow: &Flow, order: &Order, runtime: &Runtime) -> Result<(Vec<Row>, Missing)> {
     let (config, mut rows, mut missing) = (&runtime.config, Vec::new(), Missing::default());
     let roles = flow.roles(&config.paths);
-    for NewTask { name, after, task } in flow.preview(config, &runtime.board(None)?, order)? {
+    for NewTask { name, after, task } in runtime.preview(flow, order)? {
         let (step, is_review) = (task.step.clone().unwrap_or_default(), task.judge() == Judge::Reviewer);
         let role = task.role.clone().or(is_review.then(|| "reviewer".into()));
         let endpoint = role

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::commands::Invocation;
 use crate::config::{self, asset};
-use crate::flow::sop::{self, Files};
+use crate::flow::sop::{self, Compiled};
 use crate::net::openapi::Description;
 use crate::provider::Endpoint;
 use crate::util::{fs, text};
@@ -28,10 +28,13 @@ pub enum Command {
         /// Replace files that differ
         #[arg(long)]
         force: bool,
+        /// Have a model put it into steps, as is done for free prose
+        #[arg(long)]
+        rewrite: bool,
     },
 }
 
-pub async fn run(Command::Convert { file, out, force }: Command, call: &mut Invocation<'_>) -> Result<()> {
+pub async fn run(Command::Convert { file, out, force, rewrite }: Command, call: &mut Invocation<'_>) -> Result<()> {
     let opened = fs::open_regular(&config::expand(&file, &call.paths.folder));
     let written = opened
         .and_then(|opened| fs::decode(opened, LARGEST))
@@ -44,6 +47,7 @@ pub async fn run(Command::Convert { file, out, force }: Command, call: &mut Invo
         "{} is over the limit of 1 MB; split it into several procedures",
         file.display()
     );
+    let mut summary = String::new();
     let (flow, files) = if is_api {
         (
             None,
@@ -53,12 +57,14 @@ pub async fn run(Command::Convert { file, out, force }: Command, call: &mut Invo
         )
     } else {
         let has_prose = written.lines().any(|line| !line.trim().is_empty() && !line.starts_with('#'));
-        let compiled = if sop::is_structured(&written) || !has_prose {
+        let compiled = if sop::is_structured(&written) && !rewrite || !has_prose {
             sop::compile(&file, &written)
         } else {
             through_a_model(&file, &written, call).await
         };
-        compiled.map(|(name, files)| (Some(name), files))?
+        let compiled = compiled?;
+        summary = compiled.summary;
+        (Some(compiled.name), compiled.files)
     };
     let own = call.paths.project_settings().unwrap_or(call.paths.home.clone());
     let out = out.map_or(own.clone(), |out| config::expand(&out, &call.paths.folder));
@@ -84,12 +90,12 @@ pub async fn run(Command::Convert { file, out, force }: Command, call: &mut Invo
     call.report(&json!({ "flow": flow, "files": shown }), || {
         let next =
             runnable.map(|flow| format!("\nLook it over with `kitty flow run {flow} --dry-run`.")).unwrap_or_default();
-        format!("Wrote {}.{next}", text::some_of(&shown, 12))
+        format!("{summary}Wrote {}.{next}", text::some_of(&shown, 12))
     })
 }
 
 /// The model only rewrites it, so what comes out has passed the same checks as any other. It gets a second try.
-async fn through_a_model(file: &Path, prose: &str, call: &mut Invocation<'_>) -> Result<(String, Files)> {
+async fn through_a_model(file: &Path, prose: &str, call: &mut Invocation<'_>) -> Result<Compiled> {
     let (runtime, lack) = (
         call.runtime()?,
         format!("{}:1: there are no steps under a `## Steps` heading; list them there", file.display()),
@@ -116,8 +122,8 @@ async fn through_a_model(file: &Path, prose: &str, call: &mut Invocation<'_>) ->
         }
         fine => fine,
     };
-    let (name, mut files) = compiled.with_context(|| format!("{lack}, since the model could not"))?;
+    let mut compiled = compiled.with_context(|| format!("{lack}, since the model could not"))?;
     call.remark("A model has put it into steps, which are kept beside the flow. Check that they say what you meant.")?;
-    files.push((format!("flows/{name}.md").into(), answer + "\n"));
-    Ok((name, files))
+    compiled.files.push((format!("flows/{}.md", compiled.name).into(), answer + "\n"));
+    Ok(compiled)
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
@@ -89,6 +89,12 @@ pub struct Spec {
 }
 
 pub async fn run(Args { command, new }: Args, call: &mut Invocation<'_>) -> Result<Option<Due>> {
+    if let [word] = &new.task[..]
+        && let Some(meant) =
+            text::nearest(word, ["list", "show", "open", "run", "approve", "archive", "search", "status"])
+    {
+        bail!("did you mean `kitty spec {meant}`? `kitty spec new {word}` begins a spec of that name");
+    }
     let (runtime, usual) =
         (call.runtime()?, if new.task.is_empty() { Command::List { all: false } } else { Command::New(new) });
     let find = |name: Option<String>| Spec::find(&runtime, name.as_deref());
@@ -173,7 +179,9 @@ impl Spec {
         } else {
             waiting.iter().take_while(|task| task.is_finished()).count().max(1)
         });
+        let mut changed = Vec::new();
         for task in &waiting {
+            changed.extend(home.sight(Some(self.plan.clone()))?.explain(&task.id.to_string())?.1.changed);
             home.rule(
                 &self.plan,
                 &task.id.to_string(),
@@ -182,9 +190,12 @@ impl Spec {
             )?;
         }
         let stages = Vec::from_iter(waiting.iter().map(|task| stage_of(task.label.as_deref()).to_owned()));
+        changed.sort();
+        changed.dedup();
+        let changed = String::from_iter(changed.iter().map(|path| format!("\n  with the changes to {path}")));
         call.report(&json!({ "name": name, "approved": objection.is_none(), "documents": stages }), || {
             format!(
-                "{} the {}. `kitty spec open {name}` goes on.",
+                "{} the {}.{changed}\n`kitty spec open {name}` goes on.",
                 if objection.is_some() { "Sent back" } else { "Approved" },
                 stages.join(", ")
             )
@@ -195,6 +206,7 @@ impl Spec {
 fn stage_of(label: Option<&str>) -> &str {
     match label.and_then(|label| label.split('/').next()) {
         Some(document @ ("requirements" | "design" | "tasks")) => document,
+        Some("cards" | "agreement") => "tasks",
         Some("mend" | "gate" | "validate") => "validate",
         _ => "implement",
     }

@@ -6,12 +6,12 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-pub use parse::is_structured;
 use parse::{Procedure, WrittenRole};
+pub use parse::{is_structured, pattern};
 use serde_json::json;
 use toml::Spanned;
 
-use super::file::{self, Body, Fault};
+use super::file::{self, Body, Fault, Flow};
 use crate::crew::Role;
 use crate::net::openapi::{Description, Group};
 use crate::util::text;
@@ -19,15 +19,30 @@ use crate::util::text;
 /// Each with its path under the output folder.
 pub type Files = Vec<(PathBuf, String)>;
 
+pub struct Compiled {
+    pub name: String,
+    pub files: Files,
+    /// What was understood, for the person to check.
+    pub summary: String,
+}
+
 /// `source` is only for errors, and for a name if the procedure has no title.
-pub fn compile(source: &Path, markdown: &str) -> Result<(String, Files)> {
+pub fn compile(source: &Path, markdown: &str) -> Result<Compiled> {
     let located = |line: usize, why: &str| anyhow!("{}:{line}: {why}", source.display());
-    let Procedure { title, purpose, roles, steps, lines } =
+    let Procedure { title, purpose, mut roles, mut steps, lines, left_out } =
         parse::procedure(markdown).map_err(|(line, why)| located(line, &why))?;
     file::check_steps(&steps, |_| Ok(Role::default())).map_err(|Fault(place, why)| located(lines[place], &why))?;
     let title = title.unwrap_or_else(|| source.file_stem().unwrap_or_default().to_string_lossy().into());
-    let (name, description) =
-        (name_of(&title), text::headline(if purpose.is_empty() { &title } else { &purpose }, 300));
+    // It must not take the place of kitty's own.
+    let name = Some(name_of(&title)).filter(|name| !Flow::is_built_in(name)).unwrap_or(name_of(&title) + "-procedure");
+    let names =
+        roles.iter_mut().map(|role| &mut role.name).chain(steps.iter_mut().filter_map(|step| step.role.as_mut()));
+    names.filter(|role| Role::is_built_in(role)).for_each(|role| *role = format!("{name:.28}-{role}"));
+    let mut summary = String::from_iter(steps.iter().map(describe));
+    summary.extend(
+        (!left_out.is_empty()).then(|| format!("These sections play no part: {}.\n", text::some_of(&left_out, 10))),
+    );
+    let description = text::headline(if purpose.is_empty() { &title } else { &purpose }, 300);
     let mut skill = format!(
         "{}\n# {title}\n\nDo not carry out the steps yourself. Begin the flow with the use tool, giving all the details of the case as its goal:\n\n\
          {}\n\nThen end your turn, and report its result when that comes. Its steps are:\n",
@@ -49,7 +64,17 @@ pub fn compile(source: &Path, markdown: &str) -> Result<(String, Files)> {
         (format!("flows/{name}.toml").into(), toml::to_string(&body)?),
         (format!("skills/{name}/SKILL.md").into(), skill + "\n"),
     ];
-    Ok((name, roles.iter().map(role_file).chain(own).collect()))
+    Ok(Compiled { files: roles.iter().map(role_file).chain(own).collect(), name, summary })
+}
+
+fn describe(step: &file::Step) -> String {
+    let check = step
+        .judge()
+        .map(|judge| ["a command", "your approval", "a review"][judge as usize])
+        .map(|check| format!("; checked by {check}"));
+    let back = step.on_failure.as_ref().map(|failure| format!("; on failure back to {}", failure.back_to));
+    let (role, title) = (step.role().unwrap_or_default(), step.title.as_deref().unwrap_or_default());
+    format!("{} ({role}{}{}): {title}\n", step.id, check.unwrap_or_default(), back.unwrap_or_default())
 }
 
 /// A skill for each tag, with a page for each of its operations.

@@ -8,26 +8,37 @@ use super::name_of;
 use crate::flow::file::{OnFailure, Step};
 use crate::util::text;
 
-const ROLES: [&str; 8] = ["role", "responsib", "participant", "actor", "角色", "职责", "岗位", "参与"];
-const STEPS: [&str; 7] = ["step", "procedure", "process", "workflow", "步骤", "流程", "程序"];
+static ROLES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)(?-u:\b)(?:role|responsib|participant|actor)|角色|职责|岗位|参与"));
+static STEPS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)(?-u:\b)(?:step|procedure|process|workflow)|步骤|流程|程序"));
+static SKIP: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)(?:skip|jump|go|proceed)\s+(?:straight\s+)?to\s+step|跳[到至转]"));
+/// A label that follows other words on its line.
+static INLINE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"([.。;；]\s*)(\**(?:Check|Verify|Approval|Review|On failure|Hand-off|检查|审批|审核|失败)\**[:：])")
+});
 static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)^(?:#{2,}\s*)?(?:[-*+•·●▪◦–—]\s+(?:\[[ x]\]\s*)?|[•·●▪◦])?\s*(?:(?:step|步骤)\s*(NUMBER)\s*[.:：、)-]?|第(NUMBER)步\s*[.:：、]?|[(（](NUMBER)[)）]|(NUMBER)(?:[.)]\s*|[．、）]))?\s*",
+        r"(?i)^(?:#{2,}\s*)?(?:[-*+•·●▪◦–—]\s+(?:\[[ x]\]\s*)?|[•·●▪◦])?\s*(?:\*\*step\s*(NUMBER)[.:]?\*\*:?|\|\s*(NUMBER)\s*\||[0-9]+\.([0-9]+)\.?\s|(?:step|步骤)\s*(NUMBER)\s*[.:：、)-]?|第(NUMBER)步\s*[.:：、]?|[(（](NUMBER)[)）]|(NUMBER)(?:[.)]\s*|[．、）]))?\s*",
     )
 });
 static GOING_BACK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)(?:(?:go(?:es)? back|return|back)\s+to\s+step|(?:返回|回到|退回)到?\s*(?:步骤|第))\s*(NUMBER)")
+    pattern(
+        r"(?i)(?:(?:go(?:es)? back|return|back)\s+to\s+step|(?:repeat|redo)\s+(?:from\s+)?step|重复步骤|(?:返回|回到|退回)到?\s*(?:步骤|第))\s*(NUMBER)",
+    )
 });
-static TIMES: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)([0-9]+)\s*(?:times?|次)"));
+static TIMES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)(once|twice)|(NUMBER|two|three|four|five|两)\s*(?:times?|次)"));
 static NUMERAL: LazyLock<Regex> = LazyLock::new(|| pattern("NUMBER"));
 const LABELS: [(Label, &[&str]); 8] = [
     (Label::Role, &["role", "owner", "who", "角色", "负责人", "执行人"]),
-    (Label::Check, &["check", "检查", "校验", "验证"]),
+    (Label::Check, &["check", "verify", "检查", "校验", "验证"]),
     (Label::After, &["after", "depends on", "依赖", "前置"]),
     (Label::HandOff, &["hand-off", "handoff", "hand off", "hand-off to", "hand off to", "交接", "移交", "交给"]),
     (Label::Condition, &["if", "when", "only if", "condition", "条件", "如果"]),
     (Label::OnFailure, &["on failure", "otherwise", "失败", "失败时", "否则"]),
-    (Label::Approval, &["approval", "审批", "批准"]),
+    (Label::Approval, &["approval", "approval required", "sign-off", "审批", "批准"]),
     (Label::Review, &["review", "审核", "评审"]),
 ];
 
@@ -39,6 +50,8 @@ pub struct Procedure {
     pub steps: Vec<Step>,
     /// Where each step begins.
     pub lines: Vec<usize>,
+    /// The headings of the sections that play no part.
+    pub left_out: Vec<String>,
 }
 
 pub struct WrittenRole {
@@ -88,9 +101,16 @@ pub fn procedure(markdown: &str) -> Result<Procedure, Mistake> {
         is_in_code ^= line.trim_start().starts_with("```");
         match heading(line).filter(|_| !is_in_code) {
             Some((1, words)) if all.title.is_none() && section == Section::Opening => all.title = Some(plain(words)),
+            Some((level, words)) if is_step(words) && (section == Section::Steps || sections[1].is_empty()) => {
+                (section, depth) = (Section::Steps, if section == Section::Steps { depth } else { level });
+                sections[1].push((number, line, false));
+            }
             Some((level, words)) if level <= depth || !matches!(section, Section::Roles | Section::Steps) => {
-                (section, depth) = (section_of(words), level);
+                // A second procedure, such as one for rolling back, is not more of the first.
+                let is_second = section_of(words) == Section::Steps && !sections[1].is_empty();
+                (section, depth) = (if is_second { Section::Other } else { section_of(words) }, level);
                 steps_line = if section == Section::Steps { number } else { steps_line };
+                all.left_out.extend((section == Section::Other).then(|| plain(words)));
             }
             _ if section == Section::Opening => all.purpose += &format!("{} ", line.trim()),
             _ if section == Section::Other || line.trim().is_empty() => {}
@@ -131,34 +151,50 @@ impl Procedure {
         let (mut step, (first_line, first)) = (Step { id: id_of(number), ..Step::default() }, item.lines[0]);
         let has_role =
             item.lines.iter().any(|(_, words)| label_of(words).is_some_and(|(label, _)| label == Label::Role));
+        let named_in = |words: &str| {
+            let places = self
+                .roles
+                .iter()
+                .filter_map(|role| Some((words.to_lowercase().find(&role.title.to_lowercase())?, role)));
+            places.min_by_key(|(at, role)| (*at, std::cmp::Reverse(role.title.len()))).map(|(_, role)| role)
+        };
         let (mut role, opening) = match labelled(first).filter(|_| !has_role && !self.roles.is_empty()) {
-            Some((name, rest)) => (Some(self.role(&name, first_line)?), rest),
-            None => (
-                self.roles.iter().find(|role| {
-                    plain(first).to_lowercase().trim_start_matches("the ").starts_with(&role.title.to_lowercase())
-                }),
-                first,
-            ),
+            Some((name, rest)) if named_in(&name).is_none_or(|role| role.name == name_of(&name)) => {
+                (Some(self.role(&name, first_line)?), rest)
+            }
+            _ => (named_in(first), first),
         };
         let (mut words, mut going_back) = (Vec::new(), None);
         let id_at = |written: &str, line| match numeral(written).filter(|number| numbers.contains(number)) {
             Some(number) => Ok(id_of(number)),
             None => Err((line, format!("there is no step {written}; name one by its number"))),
         };
-        for (line, text) in [(first_line, opening)].into_iter().chain(item.lines[1..].iter().copied()) {
+        let lines = [(first_line, opening)].into_iter().chain(item.lines[1..].iter().copied());
+        for (place, (line, text)) in
+            lines.flat_map(|(line, text)| sentences(text).into_iter().map(move |part| (line, part))).enumerate()
+        {
+            if SKIP.is_match(text) {
+                return Err((
+                    line,
+                    "a flow cannot skip ahead; put an `If:` line under each step that may be skipped".into(),
+                ));
+            }
             if let Some(found) = GOING_BACK.captures(text) {
-                let times = TIMES.captures(text).and_then(|found| found[1].parse().ok());
+                let times = TIMES
+                    .captures(text)
+                    .and_then(|found| u8::try_from(numeral(found.get(1).or(found.get(2))?.as_str())?).ok());
                 (step.on_failure, going_back) =
                     (Some(OnFailure { back_to: id_at(&found[1], line)?, times }), Some(text));
             }
-            match label_of(text).filter(|_| line != first_line) {
+            match label_of(text).filter(|_| place > 0) {
                 None => words.push(text.to_owned()),
                 Some((Label::Role, name)) => role = Some(self.role(name, line)?),
                 Some((Label::Check, command)) => {
                     let quoted =
                         command.strip_prefix('`').and_then(|rest| rest.trim_end_matches(['.', '。']).strip_suffix('`'));
                     let why = "a check is one command in backquotes; for a question in words, write `Review:`";
-                    step.check = Some(quoted.ok_or((line, why.into()))?.trim_matches('`').trim().into());
+                    let command = quoted.ok_or((line, why.into()))?.trim_matches('`').trim();
+                    step.check = Some(step.check.map_or(command.into(), |earlier| format!("{earlier} && {command}")));
                 }
                 Some((Label::After, list)) => {
                     let ids = NUMERAL
@@ -187,7 +223,7 @@ impl Procedure {
                 }
                 Some((Label::Approval, answer)) => {
                     step.approval =
-                        !["no", "none", "否", "无", "不需要"].contains(&plain(answer).to_lowercase().as_str())
+                        !["no", "否", "无", "不"].iter().any(|denial| plain(answer).to_lowercase().starts_with(denial))
                 }
                 Some((Label::Review, question)) => {
                     step.review = Some(format!("{question}\n\nThe case in hand: {{goal}}"))
@@ -231,6 +267,10 @@ impl Procedure {
 
 /// Those that begin as the section's first one does: with a heading, a number or a bullet, and no further in.
 fn items<'a>(lines: &[(usize, &'a str, bool)]) -> Vec<Item<'a>> {
+    let has_numbers = lines.iter().any(|(_, line, _)| {
+        !line.starts_with(char::is_whitespace)
+            && MARKER.captures(line).is_some_and(|found| found.iter().flatten().count() > 1)
+    });
     let (mut items, mut style) = (Vec::<Item>::new(), None);
     for (place, (line, whole, is_in_code)) in lines.iter().copied().enumerate() {
         let (trimmed, is_rule) = (whole.trim(), |text: &str| text.chars().all(|c| "|-: ".contains(c)));
@@ -248,13 +288,19 @@ fn items<'a>(lines: &[(usize, &'a str, bool)]) -> Vec<Item<'a>> {
         );
         let (own, indent) =
             ((trimmed.starts_with('#'), number.is_some()), whole.chars().take_while(|c| c.is_whitespace()).count());
-        let is_marked =
-            (!found[0].is_empty() || is_row) && (number.is_some() || label_of(words).is_none() || items.is_empty());
-        let (usual, most_indent) = if is_marked { *style.get_or_insert((own, indent + 1)) } else { (own, 0) };
+        let is_marked = (!found[0].is_empty() || is_row)
+            && (number.is_some() || !has_numbers && (label_of(words).is_none() || items.is_empty()));
+        let (usual, most_indent) = if is_marked {
+            *style.get_or_insert((own, indent + 1))
+        } else {
+            (style.map_or(own, |(usual, _)| usual), 0)
+        };
         match items.last_mut() {
             _ if is_marked && own == usual && indent <= most_indent => {
                 items.push(Item { number, lines: vec![(line, words)] })
             }
+            // The heading of a phase.
+            _ if has_numbers && own.0 && !usual.0 => {}
             Some(item) => item.lines.push((line, words)),
             None => {}
         }
@@ -268,11 +314,16 @@ fn heading(line: &str) -> Option<(usize, &str)> {
 }
 
 fn section_of(heading: &str) -> Section {
-    let has = |words: &[&str]| words.iter().any(|word| heading.to_lowercase().contains(word));
-    [(has(&ROLES), Section::Roles), (has(&STEPS), Section::Steps)]
-        .into_iter()
-        .find(|(is, _)| *is)
-        .map_or(Section::Other, |(_, section)| section)
+    match (ROLES.is_match(heading), STEPS.is_match(heading)) {
+        (true, _) => Section::Roles,
+        (_, true) => Section::Steps,
+        _ => Section::Other,
+    }
+}
+
+/// Such as `## Step 1: Back up`, which needs no section around it.
+fn is_step(heading: &str) -> bool {
+    STEPS.is_match(heading) && MARKER.find(heading).is_some_and(|marker| STEPS.is_match(marker.as_str()))
 }
 
 /// Such as `Clerk: …`, `**Clerk** — …` or `[Clerk] …`.
@@ -291,6 +342,13 @@ fn labelled(line: &str) -> Option<(String, &str)> {
     Some((plain(name), rest.trim_start_matches([':', '：', '—', '–', '-', '|', ' ']).trim()))
 }
 
+/// Cut before each label that follows other words.
+fn sentences(line: &str) -> Vec<&str> {
+    let cuts = Vec::from_iter(INLINE.captures_iter(line).filter_map(|found| Some(found.get(2)?.start())));
+    let starts = [0].into_iter().chain(cuts.clone());
+    starts.zip(cuts.into_iter().chain([line.len()])).map(|(start, end)| line[start..end].trim_end()).collect()
+}
+
 fn label_of(line: &str) -> Option<(Label, &str)> {
     let (name, rest) = labelled(line)?;
     LABELS.iter().find(|(_, names)| names.contains(&name.to_lowercase().as_str())).map(|(label, _)| (*label, rest))
@@ -307,7 +365,13 @@ fn numeral(written: &str) -> Option<u32> {
     };
     match written.split_once('十') {
         Some((tens, units)) => Some(10 * digit(tens).unwrap_or(1) + digit(units).unwrap_or(0)),
-        None => written.parse().ok().or(digit(written)),
+        None => {
+            let words = [("once", 1), ("twice", 2), ("two", 2), ("两", 2), ("three", 3), ("four", 4), ("five", 5)];
+            let narrow =
+                |c: char| char::from_u32(u32::from(c).wrapping_sub(0xfee0)).filter(char::is_ascii_digit).unwrap_or(c);
+            let word = words.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(written)).map(|(_, value)| value);
+            String::from_iter(written.chars().map(narrow)).parse().ok().or(digit(written)).or(word)
+        }
     }
 }
 
@@ -315,6 +379,6 @@ fn id_of(number: u32) -> String {
     format!("step-{number}")
 }
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(&source.replace("NUMBER", "[0-9一二三四五六七八九十]+")).expect("the patterns above are valid")
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(&source.replace("NUMBER", "[0-9０-９一二三四五六七八九十]+")).expect("the patterns above are valid")
 }

@@ -1,14 +1,15 @@
 //! What an agent is told of the task that it is given.
 
 use std::collections::HashSet;
-use std::fmt::Write;
+use std::path::Path;
 
 use anyhow::Result;
 
 use crate::board::{self, Judge, Snapshot, Status, Task, View};
-use crate::checkpoint::{is_binary, path_of};
+use crate::checkpoint::{is_binary, is_secret_name, path_of};
 use crate::config::{Key, asset};
 use crate::git::{Git, Layout};
+use crate::policy::{Zone, resolve_loosely};
 use crate::step::Scope;
 use crate::util::{fs, text};
 
@@ -16,6 +17,9 @@ const MOST_LISTED: usize = 20;
 /// Of the steps before it.
 const MOST_ANSWERS: usize = 3;
 const MOST_MATERIAL: usize = 100_000;
+const LEAST_OF_A_PART: usize = 400;
+const MOST_DOCUMENTS: usize = 200;
+const LARGEST_DOCUMENT: u64 = 4 << 20;
 
 /// An agent that `has_done_it` before is told only what is new.
 pub fn of(task: &Task, status: Status, view: &View, scope: &Scope, has_done_it: bool) -> Result<String> {
@@ -78,7 +82,11 @@ pub fn answers_before(task: &Task, view: &View, most: usize) -> Vec<(String, Str
 
 /// What a verdict is to be on: the documents that the task names, or else the changes.
 pub async fn material(task: &Task, scope: &Scope, files: &Snapshot) -> Result<Option<String>> {
-    let (root, mut shown) = (&scope.paths.workspace, String::new());
+    let (root, mut parts) = (&scope.paths.workspace, Vec::new());
+    let is_open = |name: &Path| {
+        let path = resolve_loosely(&root.join(name));
+        path.starts_with(root) && scope.gate.policy.places.zone(&path) != Zone::Secret && !is_secret_name(name)
+    };
     let is_of_changes = task.step.is_none() && task.paths.is_empty();
     let against = task.step.as_ref().and_then(|step| step.against.as_deref()).or(is_of_changes.then_some("HEAD"));
     if let Some(commit) = against.filter(|_| Layout::of(root).is_some()) {
@@ -94,26 +102,49 @@ pub async fn material(task: &Task, scope: &Scope, files: &Snapshot) -> Result<Op
             "--find-renames",
             "--end-of-options",
         ];
-        let secret = scope.gate.policy.places.secret.iter().filter_map(|path| path.strip_prefix(root).ok()?.to_str());
-        let hidden =
-            Vec::from_iter(secret.filter(|path| !path.is_empty()).map(|path| format!(":(exclude,literal){path}")));
-        let paths = task.paths.iter().chain(&hidden).map(String::as_str);
-        let diff = git.run(&Vec::from_iter(options.into_iter().chain([commit, &tree, "--"]).chain(paths))).await?;
-        write!(
-            shown,
-            "The changes since {commit:.12}:\n\n{}",
-            if diff.is_empty() { "There are none." } else { &diff }
-        )?;
+        let paths = || task.paths.iter().map(String::as_str);
+        let names = git
+            .run(&Vec::from_iter(
+                ["diff-tree", "-r", "--name-only", "-z", "--end-of-options", commit, &tree, "--"]
+                    .into_iter()
+                    .chain(paths()),
+            ))
+            .await?;
+        let secret = Vec::from_iter(names.split_terminator('\0').filter(|name| !is_open(name.as_ref())));
+        let hidden = Vec::from_iter(secret.iter().map(|name| format!(":(exclude,literal){name}")));
+        let words =
+            options.into_iter().chain([commit, &tree, "--"]).chain(paths()).chain(hidden.iter().map(String::as_str));
+        let diff = git.run(&Vec::from_iter(words)).await?;
+        parts.push(format!("The changes since {commit:.12}:{}", if diff.is_empty() { " none." } else { "" }));
+        parts.extend(
+            secret.iter().map(|name| format!("{name} has changed too, and may hold secrets, so it is not shown.")),
+        );
+        parts.extend(diff.split("\ndiff --git ").map(String::from));
     } else if !task.paths.is_empty() {
-        for (name, _) in board::Scope::of(task).files(&files.contents) {
-            let path = crate::policy::resolve_loosely(&root.join(path_of(name)));
-            let is_open = path.starts_with(root) && scope.gate.policy.places.zone(&path) != crate::policy::Zone::Secret;
-            let bytes =
-                fs::read_bytes(&path, MOST_MATERIAL as u64).ok().flatten().filter(|bytes| is_open && !is_binary(bytes));
-            let text =
-                bytes.filter(|_| shown.len() < MOST_MATERIAL).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-            write!(shown, "{}:\n\n{}\n\n", path_of(name).display(), text.as_deref().unwrap_or("[not shown]").trim())?;
+        for name in
+            board::Scope::of(task).files(&files.contents).iter().map(|(name, _)| path_of(name)).take(MOST_DOCUMENTS)
+        {
+            let bytes = fs::read_bytes(&root.join(name), LARGEST_DOCUMENT)
+                .ok()
+                .flatten()
+                .filter(|bytes| is_open(name) && !is_binary(bytes));
+            let text = bytes.as_deref().map_or("[not shown]".into(), String::from_utf8_lossy);
+            parts.push(format!("{}:\n\n{}\n", name.display(), text.trim()));
         }
     }
-    Ok((!shown.is_empty()).then(|| text::both_ends(&scope.secrets.redact(shown.trim_end()), MOST_MATERIAL).into()))
+    // The longest give way first, so that a generated file cannot crowd a small one out.
+    let mut most = MOST_MATERIAL;
+    while most > LEAST_OF_A_PART && parts.iter().map(|part| part.len().min(most)).sum::<usize>() > MOST_MATERIAL {
+        most = most * 3 / 4;
+    }
+    let is_cut = parts.iter().any(|part| part.len() > most) || parts.len() >= MOST_DOCUMENTS;
+    let shown =
+        Vec::from_iter(parts.iter().map(|part| text::both_ends(&scope.secrets.redact(part), most).into_owned()))
+            .join("\n");
+    let warning = if is_cut {
+        "\n\nThat is too long to be shown whole. Read the rest in the files before you decide."
+    } else {
+        ""
+    };
+    Ok((!parts.is_empty()).then(|| format!("{}{warning}", text::both_ends(shown.trim_end(), 2 * MOST_MATERIAL))))
 }

@@ -51,20 +51,22 @@ impl Host {
 
     async fn work_through(&self, stop: &CancellationToken) -> Result<Report> {
         let (scope, mut stirrings) = (&self.steps.scope, self.steps.scope.crew.stirrings());
-        while let Some(run) = scope.crew.run()?.filter(|_| !stop.is_cancelled()) {
+        // Who is at work is read first. Whatever is read next then shows all that the others have done.
+        while let (working, Some(run)) = (scope.crew.working()?, scope.crew.run()?.filter(|_| !stop.is_cancelled())) {
             let plan = scope.board.plan(run.plan)?;
             let is_busy = || anyhow::Ok(scope.crew.working()?.iter().any(|member| member.is_dispatched));
             let limit = scope.config.value::<f64>(Key::MaxCost).filter(|limit| scope.crew.cost_of_request() >= *limit);
-            let (is_idle, is_active, mut view) = (!is_busy()?, plan.heading.state == State::Active, plan.view(None)?);
+            let is_idle = !working.iter().any(|member| member.is_dispatched);
+            let (is_active, mut view) = (plan.heading.state == State::Active, plan.view(None)?);
             // While anyone is at work, the files say nothing of what has lapsed.
             let knows_files = is_idle && view.cards.iter().any(has_verdict);
             if knows_files {
-                let is_approved = lapsed(&check::view(&plan, scope).await?.0).is_empty();
+                let is_approved = !flow::awaiting_approval(&check::view(&plan, scope).await?.0).any(has_verdict);
                 flow::cards::follow_documents(&plan, is_approved)?;
                 view = check::view(&plan, scope).await?.0;
             }
             if limit.is_none() && is_active {
-                self.hand_out(&run, &plan, &view, knows_files)?;
+                self.hand_out(&working, &run, &plan, &view, knows_files)?;
             }
             let lease = |card: &Card| card.task.claim.as_ref().and_then(|claim| claim.lease.clone());
             let is_elsewhere = |card: &Card| {
@@ -81,7 +83,7 @@ impl Host {
                 let (view, files) =
                     if is_active { self.recheck(&plan, stop).await? } else { check::view(&plan, scope).await? };
                 if is_active {
-                    self.hand_out(&scope.crew.run()?.unwrap_or(run), &plan, &view, true)?;
+                    self.hand_out(&working, &scope.crew.run()?.unwrap_or(run), &plan, &view, true)?;
                 }
                 if !is_busy()? && !stop.is_cancelled() {
                     match flow::conclude(scope, &plan, &view, files.as_ref()).await? {
@@ -89,9 +91,9 @@ impl Host {
                         Sequel::LoopEnds { is_complete, report } => {
                             return Ok(Report { is_complete, is_waiting: false, words: report });
                         }
-                        Sequel::Plan(next) => {
+                        Sequel::Plan(next, remark) => {
                             scope.board.follow(next).and_then(|()| scope.crew.move_run(next))?;
-                            self.journal.notice(scope.board.plan(next)?.heading.name)?;
+                            self.journal.notice(remark + &scope.board.plan(next)?.heading.name)?;
                         }
                     }
                 }
@@ -102,11 +104,18 @@ impl Host {
     }
 
     /// An agent that waits for the person holds no place, so only its own task waits with it.
-    fn hand_out(&self, run: &Run, plan: &Plan, view: &View, knows_files: bool) -> Result<()> {
+    fn hand_out(&self, working: &[Member], run: &Run, plan: &Plan, view: &View, knows_files: bool) -> Result<()> {
         let crew = &self.steps.scope.crew;
-        let working = crew.working()?;
         let active =
             working.iter().filter(|member| member.is_dispatched && member.standing() != Standing::Waiting).count();
+        if working
+            .iter()
+            .flat_map(|member| &member.tasks)
+            .filter_map(|task| view.card(task.task))
+            .any(|card| needs_quiet(&card.task))
+        {
+            return Ok(());
+        }
         let is_free = |card: &&Card| {
             let is_taken = working.iter().any(|member| member.tasks.iter().any(|task| task.task == card.task.id));
             let can_be_judged =
@@ -121,10 +130,10 @@ impl Host {
             (Vec::from_iter(due(view, knows_files).into_iter().filter(is_free)), run.workers.saturating_sub(active));
         let mut members = if room > 0 && !due.is_empty() { crew.members()? } else { Vec::new() };
         for card in due {
-            // Any other work would make it lapse again.
-            let must_wait = has_verdict(card) && room < run.workers;
-            if room == 0 || must_wait {
+            if room == 0 {
                 break;
+            } else if (has_verdict(card) || needs_quiet(&card.task)) && room < run.workers {
+                continue;
             }
             let (task, is_plain) = (
                 TaskRef { plan: run.plan, task: card.task.id },
@@ -133,6 +142,9 @@ impl Host {
             let mut take = |fits: &dyn Fn(&Member) -> bool| members.iter().rposition(fits).map(|at| members.remove(at));
             let member = if let Some(stopped) = take(&|member| member.was_interrupted && member.tasks == [task]) {
                 crew.assign(stopped, task, None)?
+            } else if !has_tries(card) && card.task.step.is_some() && run.workers == 1 {
+                // Steps that take turns are in their order for a reason.
+                break;
             } else if !has_tries(card) {
                 continue;
             } else {
@@ -158,7 +170,7 @@ impl Host {
             if !member.role.is_kittys() {
                 self.journal.notice(format!("{} takes {}: {}", member.name, card.task.id, card.task.subject))?;
             }
-            room -= 1;
+            room = if needs_quiet(&card.task) { 0 } else { room - 1 };
         }
         Ok(())
     }
@@ -206,19 +218,18 @@ fn has_verdict(card: &Card) -> bool {
     card.task.judge() != Judge::Shell && card.task.is_settled()
 }
 
-/// The approvals that no longer hold. The view must have seen the files.
-fn lapsed(view: &View) -> Vec<&Card> {
-    let has_lapsed =
-        |card: &&Card| has_verdict(card) && card.task.judge() == Judge::Person && card.status != Status::Verified;
-    view.cards.iter().filter(has_lapsed).collect()
+/// Any other work would void it.
+fn needs_quiet(task: &Task) -> bool {
+    task.judge() == Judge::Reviewer && task.paths.is_empty()
 }
 
 /// The tasks that could be worked on, best first. Nothing that follows a lapsed verdict is among them.
 fn due(view: &View, knows_files: bool) -> Vec<&Card> {
     let (mut held_up, mut due) = (HashSet::new(), Vec::new());
-    let heeds_lapses = knows_files && !flow::is_committed(view);
+    let wanting = if knows_files && !flow::is_committed(view) { flow::wanting(view) } else { Vec::new() };
+    let lapsed = HashSet::<_>::from_iter(wanting.into_iter().filter(|card| has_verdict(card)).map(|card| card.task.id));
     for card @ Card { task, status, blockers, .. } in &view.cards {
-        let has_lapsed = heeds_lapses && has_verdict(card) && *status != Status::Verified;
+        let has_lapsed = lapsed.contains(&task.id);
         let is_flagged =
             task.flag().is_some() && blockers.is_empty() && (task.step.is_some() || task.judge() != Judge::Shell);
         let is_open = matches!(status, Status::Ready | Status::Failed) && !has_verdict(card);
@@ -229,13 +240,14 @@ fn due(view: &View, knows_files: bool) -> Vec<&Card> {
             due.push(card);
         }
     }
-    due.sort_by_key(|card| (has_verdict(card), card.status == Status::Failed, Reverse(card.task.priority)));
+    due.sort_by_key(|card| {
+        (has_verdict(card), card.status == Status::Failed && card.task.step.is_none(), Reverse(card.task.priority))
+    });
     due
 }
 
 fn report(plan: &Plan, view: &View) -> Result<Report> {
-    let (tally, mut wanting) =
-        (words::tally(view), Vec::from_iter(view.cards.iter().filter(|card| !card.status.is_good())));
+    let (tally, mut wanting) = (words::tally(view), flow::wanting(view));
     wanting.sort_by_key(|card| card.status == Status::Blocked);
     let runs = plan.runs_of(&view.cards)?;
     // What a flow has to show is in its last steps.

@@ -56,11 +56,12 @@ impl Step<'_> {
         let answer = Journal::of(scope).last_answer()?;
         if task.judge() == Judge::Reviewer {
             return self.take_review(member, &answer).await.map(Some);
-        } else if let Some(fence) = scope.fence()? {
+        } else if let Some(fence) = scope.fence().await? {
             let admits = fence.admits();
             let undone =
                 flow::take_back(scope, member.started, move |path| !admits(path), "undo of what a flow forbids".into())
-                    .await?;
+                    .await?
+                    .undone;
             if !undone.is_empty() {
                 let why = format!(
                     "Your changes to {} have been undone, since {}.",

@@ -28,6 +28,8 @@ pub struct Look {
     pub keymap_name: String,
     pub colours: Colours,
     pub home: PathBuf,
+    /// The chosen theme, or the one that is being previewed.
+    shown_theme: String,
     watch: Watch,
     told: Vec<String>,
 }
@@ -49,6 +51,7 @@ impl Look {
         let look = Self {
             theme: theme.into(),
             keymap,
+            shown_theme: theme_name.clone(),
             theme_name,
             keymap_name,
             colours,
@@ -62,6 +65,7 @@ impl Look {
     /// Changes what is shown, and not what was chosen.
     pub fn show_theme(&mut self, name: &str) -> Result<()> {
         self.theme = Theme::load(Some(&self.home), name, self.colours)?.into();
+        name.clone_into(&mut self.shown_theme);
         Ok(())
     }
 
@@ -97,7 +101,7 @@ impl Look {
             return Vec::new();
         }
         self.watch().ok();
-        let (theme, keymap) = (self.theme_name.clone(), self.keymap_name.clone());
+        let (theme, keymap) = (self.shown_theme.clone(), self.keymap_name.clone());
         let mut mistakes: Vec<_> =
             [self.show_theme(&theme), self.use_keymap(&keymap)].into_iter().filter_map(Result::err).collect();
         // One save can be several events.

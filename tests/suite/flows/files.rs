@@ -146,3 +146,27 @@ fn each_template_gives_a_contract_and_a_flow_that_are_valid_and_replaces_nothing
     desk.line("kitty init -t cobol").fails(1, "there are rust");
     assert_has(desk.line("test ! -e .kitty; kitty init -t rust; cat AGENTS.md").ok().out, "- `cargo test`");
 }
+
+#[test]
+fn a_verdict_on_everything_is_not_asked_for_again_after_the_work_that_it_let_through() {
+    let step = |number| format!("[[steps]]\nid = \"s{number}\"\nprompt = \"Write\"\nreview = \"Good?\"\n");
+    let desk = with_flow(&String::from_iter((1..=4).map(step)));
+    let model = cast(vec![("Review", vec![approve()]), ("Task", vec![bash("echo x >> log")])]);
+    desk.run(&model, &["flow", "run", "release"]).ok();
+    assert_eq!(model.requests_of("Good?").len(), 4);
+}
+
+#[test]
+fn a_command_that_a_crash_cut_short_is_run_again_only_when_that_is_asked_for() {
+    let (desk, model) = (
+        with_flow("[[steps]]\nid = \"send\"\nrun = \"echo sent >> log; test -e quick || sleep 100\""),
+        Model::playing([]),
+    );
+    let mut kitty = desk.spawn(&model, &["flow", "run", "release"]);
+    until("it has sent", || desk.path("log").exists());
+    kitty.kill().and_then(|()| kitty.wait()).unwrap();
+    desk.write("quick", "");
+    desk.run(&model, &["resume"]).fails(1, "kitty stopped while");
+    assert_eq!(desk.read("log"), "sent\n");
+    desk.run(&model, &["lkb", "run"]).ok();
+}

@@ -111,3 +111,32 @@ fn variants_are_scored_from_runs_change_no_gate_and_are_promoted_only_by_the_per
     desk.run(&model, &["loop"]).ok();
     assert_eq!(worker(), "small");
 }
+
+#[test]
+fn it_keeps_what_may_be_the_persons_and_stops_when_no_model_can_be_had() {
+    let (desk, model) = (with_board(), obedient());
+    desk.add_task("Slow --check false -d 'Run touch started; test -e mine || sleep 100'");
+    let mut kitty = desk.spawn(&model, &["loop"]);
+    until("it has started", || desk.path("started").exists());
+    kitty.kill().and_then(|()| kitty.wait()).unwrap();
+    desk.write("mine", "saved while kitty was dead");
+    desk.run(&model, &["loop", "--cycles=1"]).fails(1, "with other options");
+    desk.run(&Model::answering(|_| Reply::error(401, "No")), &["loop"]).fails(1, "did not finish");
+    assert_eq!(desk.line("kitty evolve list --json").json()[0]["runs"], 0);
+    assert_has(desk.run(&model, &["loop"]).fails(1, "").out, "may be yours: mine, started");
+}
+
+#[test]
+fn an_agent_can_neither_commit_nor_get_past_a_check_by_splitting_its_task() {
+    let desk = with_board();
+    desk.add_task("Whole --check false");
+    let split = [
+        json!({ "action": "create", "id": "piece", "subject": "Piece" }),
+        json!({ "action": "update", "id": "Whole", "after": ["piece"] }),
+    ];
+    let execute = [write("broken", ""), bash("git add -A && git commit -m mine")].into_iter().chain(split.map(task));
+    let model = cast(vec![("Execute", execute.collect()), ("Critic", vec![approve()])]);
+    desk.run(&model, &["loop", "--cycles=1"]).ok();
+    assert_has(&model.last_of("Carry out the plan").results()[1], "only kitty does");
+    assert_eq!(desk.sh("git log -1 --format=%s; git status --porcelain"), "contract\n");
+}

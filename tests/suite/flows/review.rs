@@ -2,6 +2,7 @@ use super::*;
 
 fn with_change() -> Desk {
     let desk = Desk::new();
+    desk.write("api/.env", "PIN=correct-horse");
     desk.write("sum.py", "def add(a, b):\n    return a - b\n");
     desk
 }
@@ -26,10 +27,11 @@ fn reviewer_and_author_go_round_until_approval_which_lapses_with_the_diff() {
     ["+    return a - b", "It adds now", "+    return a + b"]
         .into_iter()
         .for_each(|part| assert_has(&reviewer.text, part));
+    assert_lacks(&reviewer.text, "correct-horse");
     assert_has(author.brief(), "major, sum.py:2: It subtracts");
     assert_eq!(
         (desk.sh("git status --porcelain").as_str(), desk.statuses().as_str()),
-        ("?? sum.py\n", "Answer the review done, Review verified")
+        ("?? api/\n?? sum.py\n", "Answer the review done, Review verified")
     );
     desk.line("kitty review history --save docs/review.md").ok();
     ["## Round 1", "- suggestion: Add a test", "> It adds now\n\nApproved."]

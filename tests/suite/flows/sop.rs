@@ -86,6 +86,11 @@ fn other_bullets_line_ends_and_chinese_headings_convert_alike() {
         ),
         PLAIN.replace("- Clerk: Answers.\n- Manager: Decides.", "### Clerk\nAnswers.\n### Manager\nDecides."),
         numbered(["\n1) ", "\n1) ", "\n1) "]),
+        numbered(["\n- Have the ledger open.\n### Intake\n5.1 ", "\n### Deciding\n5.2 ", "\n5.3 "]),
+        numbered(["\n**Step 1:** ", "\n２．", "\n| 3 | "]).replace("3 times", "three times"),
+        numbered(["\n## Step 1: ", "\n## Step 2: ", "\n## Step 3: "]).replace("## Steps\n", ""),
+        PLAIN.replace("\n   - Check", " Check")
+            + "## Risk factors\n- Fraud: rare\n## Rollback procedure\n1. Clerk: Delete it.",
         numbered(["\n- ", "\n- ", "\n- "]),
         numbered(["\n### Step 1: ", "\n### Step 2: ", "\n### Step 3: "]),
         chinese
@@ -95,6 +100,11 @@ fn other_bullets_line_ends_and_chinese_headings_convert_alike() {
     let expected = outcome(PLAIN);
     assert_has(&expected, "back_to = \"step-1\"\ntimes = 3");
     variants.iter().for_each(|text| assert_eq!(outcome(text), expected, "{text}"));
+    let clash = convert(&desk, "# Review\n## Roles\n- Worker: Packs.\n- Worker Lead: Signs.\n## Steps\n1. The worker lead signs.\n2. Worker: Pack.\n   - Approval: not required").ok().out;
+    assert!(
+        clash.starts_with("step-1 (worker-lead): The worker lead signs\nstep-2 (review-procedure-worker): Pack\n"),
+        "{clash}"
+    );
     convert(&desk, "# 退款\n## 角色\n- 客服：接待。\n## 步骤\n1. 客服：登记。\n").ok();
     desk.line("kitty flow check out/flows/退款.toml").ok();
 }

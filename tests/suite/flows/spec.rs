@@ -18,7 +18,7 @@ fn parts() -> Parts {
         ("Requirements", requirements),
         ("Design", vec![document("design", "Two files.")]),
         ("Tasks", vec![document("tasks", TASKS)]),
-        ("Say hello", vec![write("hello.txt", "hello")]),
+        ("Say hello", vec![write("hello.txt", "hello").and(bash(&format!("sed -i s/R2// {DOCUMENTS}/tasks.md")))]),
         ("Say goodbye", vec![write("bye.txt", "by")]),
         ("Mend", vec![bash("echo bye > bye.txt")]),
         ("Validate", vec![object("bye.txt", 1, "It is misspelt"), approve(), approve()]),
@@ -78,6 +78,9 @@ fn a_spec_is_approved_document_by_document_before_any_code_and_follows_its_requi
         (false, true, json!("requirements"))
     );
     assert_has(go_on().fails(1, "").out, "waits for you");
+    let lead = Model::playing([write("main.c", "by the lead")]);
+    desk.command_for(&lead, &["hurry"]).current_dir(inside(&desk, "pwd").trim()).output().unwrap();
+    assert_has(&lead.last().results()[0], "until the user has approved");
     assert_has(desk.line("kitty spec approve").ok().out, "requirements, design, tasks");
     go_on().ok();
     assert_has(model.last_of(": Say goodbye").text, "It must meet R2: It waves.");

@@ -28,7 +28,10 @@ impl Site {
                         .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())
                         .unwrap_or(0)
                 ];
-                reader.read_exact(&mut body).unwrap();
+                // A client can hang up on a request that it no longer wants.
+                if head.is_empty() || reader.read_exact(&mut body).is_err() {
+                    continue;
+                }
                 let request = format!("{}\n\n{}", head.join("\n"), String::from_utf8(body).unwrap());
                 let answer = script(&request);
                 seen.lock().unwrap().push(request);
