@@ -67,7 +67,7 @@ fn installing_from_the_persons_mirror_asks_once() {
         Model::playing(["npm install left-pad", "rm -r node_modules && npm ci --prefer-online", "npm test"].map(bash));
     let mut terminal = Terminal::workbench(&desk, &model, &[]);
     terminal.submit("work");
-    terminal.wait_for("A lasting answer allows `registries`");
+    terminal.wait_for("allow `registries` for this session");
     terminal.press("\x13");
     terminal.wait_for("ALL-DONE");
     assert!(model.last().results().iter().all(|result| !result.contains("[exit")), "{:#?}", model.last().results());
