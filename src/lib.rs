@@ -13,6 +13,8 @@ pub mod serve;
 // Hosting
 pub mod commands;
 
+pub mod orchestrator;
+
 pub mod runtime;
 
 // Automation
@@ -30,6 +32,8 @@ pub mod check;
 pub mod step;
 
 // Services
+pub mod cron;
+
 pub mod crew;
 
 pub mod board;

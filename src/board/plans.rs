@@ -169,14 +169,21 @@ impl Board {
         Ok(())
     }
 
+    /// From now on this workspace has only the plans that are made in it, and no other takes those up by itself.
+    pub fn set_apart(&self) -> Result<()> {
+        self.write(|db| Ok(_ = db.execute("UPDATE workspaces SET is_apart = 1 WHERE id = ?", [self.workspace.0])?))
+    }
+
     /// The session's unless that has ended, else the workspace's, else the main worktree's, else the newest.
     fn current_in(&self, db: &Connection) -> Result<Option<Heading>> {
         let condition = "id = coalesce(?4,
             (SELECT plan FROM sessions s JOIN plans p ON p.id = plan
              WHERE s.id = ?1 AND project = ?3 AND state IN ('active', 'suspended')),
             (SELECT plan FROM workspaces w JOIN plans p ON p.id = plan
-             WHERE w.id IN (?2, ?3) AND project = ?3 ORDER BY w.id = ?2 DESC),
-            (SELECT max(id) FROM plans WHERE project = ?3 AND course IS NULL))";
+             WHERE w.id IN (?2, ?3) AND project = ?3 AND (w.id = ?2 OR NOT (SELECT is_apart FROM workspaces WHERE id = ?2))
+             ORDER BY w.id = ?2 DESC),
+            (SELECT 0 FROM workspaces WHERE id = ?2 AND is_apart),
+            (SELECT max(id) FROM plans WHERE project = ?3 AND course IS NULL AND NOT is_apart))";
         let session = self.session.as_ref().map(|session| &session.0);
         Ok(headings(db, condition, params![session, self.workspace.0, self.project.0, self.chosen.map(|plan| plan.0)])?
             .pop())
@@ -203,8 +210,13 @@ impl Board {
     }
 
     pub(super) fn insert(&self, db: &Connection, actor: &Actor, name: String) -> Result<Plan> {
-        let sql = "INSERT INTO plans (project, name, state) VALUES (?, ?, ?) RETURNING id";
-        let id = PlanId(db.query_row(sql, params![self.project.0, name, State::Active.name()], |row| row.get(0))?);
+        let sql = "INSERT INTO plans (project, name, state, is_apart)
+                   VALUES (?, ?, ?, (SELECT is_apart FROM workspaces WHERE id = ?)) RETURNING id";
+        let id = PlanId(db.query_row(
+            sql,
+            params![self.project.0, name, State::Active.name(), self.workspace.0],
+            |row| row.get(0),
+        )?);
         let plan = self.open(Heading { id, name, state: State::Active });
         plan.note(db, actor, None, "plan", "made".into()).map(|()| plan)
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{Shared, lkb};
+use crate::commands::{Shared, lkb, orchestrator};
 use crate::config::{Flags, Key, Name, Setting, Source};
 use crate::protocol::{Grant, Mode};
 use crate::util::text;
@@ -66,6 +66,8 @@ pub enum Action {
     /// Host a detached session
     #[command(hide = true)]
     Daemon { id: String },
+    /// Take the orchestrator's issues from its work queue
+    Worker(orchestrator::Worker),
     /// Look around with a scripted model in a scratch project; it needs no key
     Demo,
     /// Run any program under the same rules and sandbox
@@ -124,7 +126,10 @@ impl Cli {
         {
             words.insert(words.len() - 1, "--".into());
         }
-        Self::parse_from(words)
+        let mut cli = Self::parse_from(words);
+        // `issue retry` has a --mode of its own, whose value clap hands up.
+        cli.options.mode.take_if(|mode| !Mode::NAMES.iter().any(|name| name.eq_ignore_ascii_case(mode)));
+        cli
     }
 }
 
@@ -172,7 +177,7 @@ pub fn check_not_a_typo(words: &[String]) -> Result<()> {
             .filter(|command| !command.is_hide_set())
             .map(clap::Command::get_name)
             // Too many plain words are a letter away from these.
-            .filter(|name| !["loop", "flow", "sop"].contains(name))
+            .filter(|name| !["loop", "flow", "sop", "cron", "worker"].contains(name))
             .chain(["help", "version"])
     };
     let lowercase = first.to_lowercase();

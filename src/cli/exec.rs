@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::tell;
-use crate::commands::transcript;
 use crate::policy::{CommandLine, Decision, Effect, GitAccess, Permit, Verdict};
 use crate::protocol::{Answer, Mode};
 use crate::runtime::Runtime;
 use crate::runtime::exec::Booth;
+use crate::runtime::transcript;
 use crate::step::Outcome;
 use crate::util::text;
 

@@ -5,6 +5,7 @@ mod demo;
 mod exec;
 mod launcher;
 mod one_shot;
+mod orchestrator;
 mod piped;
 mod workspace;
 mod worktree;
@@ -19,6 +20,7 @@ use clap::CommandFactory;
 use launcher::Launcher;
 use workspace::Surroundings;
 
+use crate::commands::orchestrator::{Args as Orchestrator, Command as Orchestrate, issue, work};
 use crate::commands::worktree::{Args as Worktrees, Command as InWorktree};
 use crate::commands::{Input, Interrupted, Invocation, Reported, Shared, lkb, mcp};
 use crate::config::{Config, Flags, Paths};
@@ -84,6 +86,13 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
             Shared::Mcp(mcp::Args { command: Some(mcp::Command::Serve(args)) }) => {
                 block_on(run_server(args, Config::load(paths, &flags)?))
             }
+            Shared::Orchestrator(Orchestrator { file, command: Some(Orchestrate::Dashboard(args)) }) => {
+                Surroundings { paths, flags, json }.dashboard(&file, args)
+            }
+            Shared::Orchestrator(Orchestrator {
+                command: Some(Orchestrate::Issue(issue::Command::Takeover { id })),
+                ..
+            }) => Surroundings { paths, flags, json }.take_over(&id),
             Shared::Flows(command) => {
                 match invoke(paths.clone(), flags.clone(), json, async |call| command.run(call).await)? {
                     Some(due) => launcher(paths)?.run_flow(due),
@@ -94,6 +103,9 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
         },
         Some(Action::Exec(args)) => block_on(exec::run(args, Runtime::open(Config::load(paths, &flags)?)?)),
         Some(Action::Start(args)) => Surroundings { paths, flags, json }.start(args),
+        Some(Action::Worker(args)) => {
+            invoke(paths, flags, json, async |call| work(args, call, tell).await).map(|()| ExitCode::SUCCESS)
+        }
         Some(Action::Demo) => demo::run(&paths, flags),
         Some(Action::Completions { shell }) => {
             let mut script = Vec::new();

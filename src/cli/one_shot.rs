@@ -8,8 +8,8 @@ use anyhow::{Result, anyhow};
 
 use super::tell;
 use crate::commands::mentions;
-use crate::commands::transcript::{self, describe_call, describe_result};
 use crate::protocol::{CallId, CallStatus, Command, Delivery, Entry, Event, Grant, Outcome, PlanId, Stop};
+use crate::runtime::transcript::{self, describe_call, describe_result};
 use crate::runtime::{self, Session, StopSignals};
 use crate::util::text;
 

@@ -85,7 +85,7 @@ impl Surroundings {
         let paths = self.paths_in(which.name.as_deref())?;
         let has_session = !self.runtime(paths.clone())?.sessions(false, Some(1))?.is_empty();
         let (agent, parts) = self.at_bench(paths.clone(), async |steps, onlooker| {
-            let mut branch = Branch::open(steps, None, None, onlooker).await?;
+            let mut branch = Branch::open(steps, onlooker).await?;
             let wanted = agent.or(branch.record.agent.clone()).unwrap_or(OWN_AGENT.into());
             let (agent, mut parts) =
                 (workspace::choose_agent(&steps.scope.config, &wanted, &branch.base.contract)?, Vec::new());

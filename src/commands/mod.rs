@@ -3,6 +3,7 @@
 mod aside;
 mod audit;
 mod config;
+mod cron;
 pub mod doctor;
 pub mod flow;
 mod harden;
@@ -14,6 +15,7 @@ pub mod login;
 pub mod mcp;
 mod memory;
 pub mod mentions;
+pub mod orchestrator;
 mod policy;
 pub mod roster;
 mod sessions;
@@ -22,7 +24,6 @@ mod skills;
 mod stats;
 mod status;
 mod team;
-pub mod transcript;
 mod trust;
 pub mod worktree;
 
@@ -34,6 +35,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, Flags, Paths, Secrets};
+pub use crate::runtime::transcript;
 use crate::runtime::{Handle, Runtime};
 use crate::util::text;
 
@@ -60,6 +62,10 @@ pub enum Shared {
     Ci(crate::ship::ci::Bounds),
     /// Read or comment on the project's issues and pull requests
     Forge(ship::forge::Args),
+    /// Turn issues into branches and pull requests, unattended
+    Orchestrator(orchestrator::Args),
+    /// Run prompts on a schedule
+    Cron(cron::Args),
     /// Look for keys and tokens in the project
     #[command(subcommand)]
     Secrets(ship::secrets::Command),
@@ -126,6 +132,8 @@ impl Shared {
                 call.at_bench(async |steps, onlooker, call| ship::ci::run(bounds, steps, onlooker, call).await).await
             }
             Self::Forge(args) => ship::forge::run(args, call).await,
+            Self::Orchestrator(args) => Box::pin(orchestrator::run(args, call)).await,
+            Self::Cron(args) => cron::run(args, call).await,
             Self::Secrets(command) => ship::secrets::run(command, call).await,
             Self::Mcp(args) => mcp::run(args, call).await,
             Self::Skills => skills::run(call),

@@ -158,7 +158,7 @@ pub async fn run(Args { command }: Args, call: &mut Invocation<'_>) -> Result<()
 }
 
 async fn carry_out(command: Command, steps: &Steps, onlooker: Onlooker<'_>, call: &mut Invocation<'_>) -> Result<()> {
-    let (scope, open) = (&*steps.scope, || Branch::open(steps, None, None, onlooker));
+    let (scope, open) = (&*steps.scope, || Branch::open(steps, onlooker));
     match command {
         Command::Create { name } => {
             let new = worktree::create_ready(steps, name.as_deref(), Start::Branch, &call.cancel).await?;

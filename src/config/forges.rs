@@ -88,6 +88,12 @@ impl std::fmt::Debug for Token {
     }
 }
 
+impl Kind {
+    pub fn name(self) -> &'static str {
+        KINDS[self as usize].1
+    }
+}
+
 impl Site {
     pub fn tokens(&self) -> impl Iterator<Item = &Token> {
         [&self.read_token, &self.write_token].into_iter().chain(&self.git_token)
@@ -104,6 +110,13 @@ impl Site {
             self.name
         );
         Ok(())
+    }
+
+    /// One that is not in the person's settings. `url` may be its API's, and is needless for a public one.
+    pub fn other(kind: &str, url: Option<&str>) -> Result<Self> {
+        let url = url.map(|url| url.trim().trim_end_matches('/').replacen("://api.", "://", 1));
+        let url = url.map(|url| url.rsplit_once("/api/v").map_or(&*url, |(root, _)| root).to_owned());
+        Self::new(kind, Table { kind: Some(kind.into()), url, ..Table::default() }, "".as_ref(), &|_| None)
     }
 
     fn new(name: &str, table: Table, home: &Path, value_of: &dyn Fn(&str) -> Option<String>) -> Result<Self> {

@@ -50,6 +50,7 @@ keys! {
     Network = "extension_network",
     Worktree = "extension_worktree",
     Flows = "extension_flows",
+    Cron = "extension_cron",
     Filters = "extension_filters",
     MaxAgents = "max_agents",
     MaxDepth = "max_depth",
@@ -152,6 +153,7 @@ impl Key {
             | Self::Network
             | Self::Worktree
             | Self::Flows
+            | Self::Cron
             | Self::Filters
             | Self::PassiveMemory => match word.as_str() {
                 "true" | "yes" | "1" => Ok("on".into()),

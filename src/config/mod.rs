@@ -49,6 +49,15 @@ pub struct Flags {
     pub allowed: Vec<Grant>,
 }
 
+impl Flags {
+    /// For another kitty to be started with.
+    pub fn arguments(&self) -> Vec<String> {
+        let setting =
+            |Setting { name, value, .. }: &Setting| format!("--{}={value}", name.to_string().replace('_', "-"));
+        self.settings.iter().map(setting).chain(self.allowed.iter().map(|grant| format!("--allow={grant}"))).collect()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub paths: Paths,
@@ -144,6 +153,31 @@ impl Config {
             .filter_map(|(key, value)| Setting::new(Name::Own(key), &value, Source::Flag).transpose());
         // Pinning the present provider first ties the settings that were meant for it, its key above all, to it.
         Ok(self.pinned_to(present_provider).overridden(flags.collect::<Result<_>>()?))
+    }
+
+    /// From the environment, or else from `.env` in `KITTY_HOME`.
+    pub fn variable(&self, name: &str) -> Result<Option<String>> {
+        let file = self.paths.home.join(".env");
+        let saved =
+            layer::parse_dotenv(&layer::read(&file)?, &file)?.into_iter().rev().filter(|(known, _)| known == name);
+        let values = std::env::var(name).into_iter().chain(saved.map(|(_, value)| value));
+        Ok(values.map(|value| value.trim().to_owned()).find(|value| !value.is_empty()))
+    }
+
+    /// The same, for a token. From now on it is kept from commands, the log and the model.
+    pub fn token(&mut self, variable: &str) -> Result<forges::Token> {
+        let value = self.variable(variable)?;
+        self.guard(variable, value.clone());
+        Ok(forges::Token { variable: variable.into(), value })
+    }
+
+    pub fn guard(&mut self, variable: &str, secret: Option<String>) {
+        Arc::make_mut(&mut self.secrets).guard(variable, secret);
+    }
+
+    /// They run outside kitty's policy and sandbox.
+    pub fn forget_other_agents(&mut self) {
+        Arc::make_mut(&mut self.presets).forget_programs();
     }
 
     pub fn at(self, paths: Paths) -> Self {

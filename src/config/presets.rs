@@ -49,7 +49,7 @@ impl Preset {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Presets(Vec<(String, Preset)>);
 
 impl Presets {
@@ -62,6 +62,10 @@ impl Presets {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Preset)> {
         self.0.iter().map(|(name, preset)| (name.as_str(), preset))
+    }
+
+    pub(super) fn forget_programs(&mut self) {
+        self.0.retain(|(_, preset)| preset.program.is_none());
     }
 
     /// The hosted services.

@@ -56,6 +56,14 @@ impl Secrets {
         Self { variables, keys, values }.hiding(Vec::new())
     }
 
+    pub(super) fn guard(&mut self, variable: &str, value: Option<String>) {
+        let key = value.filter(|key| key.len() >= SHORTEST_SECRET);
+        self.variables.push(variable.into());
+        self.keys.extend(key.clone());
+        self.values.extend(key);
+        self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    }
+
     pub fn hiding(mut self, more: Vec<String>) -> Self {
         self.values.extend(more.into_iter().filter(|value| could_be_secret(value)));
         self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));

@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use base64::Engine;
 pub use model::*;
 pub use place::{Place, git_for};
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use crate::config::forges::Kind;
@@ -107,6 +107,36 @@ pub trait Forge: Send + Sync {
         Ok(())
     }
 
+    /// Who last put this label on it. `None` if the forge does not say.
+    async fn labeller(&self, id: &IssueId, label: &str) -> Result<Option<String>> {
+        let (history, field, added) = match self.api().kind() {
+            Kind::GitHub => ("events", "/event", "labeled"),
+            Kind::GitLab => ("resource_label_events", "/action", "add"),
+            Kind::Gitea | Kind::Forgejo => ("timeline", "/body", "1"),
+            Kind::Gitee | Kind::GitCode => return Ok(None),
+        };
+        let events = self.api().list(&format!("{}/issues/{}/{history}", self.root(), encoded(&id.0)), MOST).await?;
+        let is_it = |event: &&Value| {
+            text(event, &[field]) == added && text(event, &["/label/name"]).eq_ignore_ascii_case(label)
+        };
+        Ok(events.iter().rfind(is_it).map(|event| text(event, &["/actor/login", "/user/login", "/user/username"])))
+    }
+
+    /// The open issues that the forge has it waiting for, each by its number.
+    async fn blockers(&self, id: &IssueId) -> Result<Vec<IssueId>> {
+        let links = match self.api().kind() {
+            Kind::GitHub => "dependencies/blocked_by",
+            Kind::GitLab => "links",
+            Kind::Gitea | Kind::Forgejo => "dependencies",
+            Kind::Gitee | Kind::GitCode => return Ok(Vec::new()),
+        };
+        let mut linked =
+            self.api().list_if_there(&format!("{}/issues/{}/{links}", self.root(), encoded(&id.0)), 100).await?;
+        linked.retain(|link| link["link_type"].is_null() || link["link_type"] == "is_blocked_by");
+        let issues = linked.iter().map(Issue::of).collect::<Result<Vec<_>>>()?;
+        Ok(issues.into_iter().filter(|issue| issue.state == State::Open).map(|issue| issue.id).collect())
+    }
+
     /// Oldest first. A pull request's include its reviews, and the comments on its lines.
     async fn comments(&self, thread: &Thread) -> Result<Vec<Comment>> {
         let mut all = self.api().list(&self.comments_path(thread), MOST).await?;
@@ -149,6 +179,14 @@ pub trait Forge: Send + Sync {
             .write(Method::PATCH, &self.pull_path(number), json!({ "title": title, "body": body }))
             .await
             .map(drop)
+    }
+
+    async fn close_pull(&self, number: PullNumber) -> Result<()> {
+        let (method, change) = match self.api().kind() {
+            Kind::GitLab => (Method::PUT, json!({ "state_event": "close" })),
+            _ => (Method::PATCH, json!({ "state": "closed" })),
+        };
+        self.api().write(method, &self.pull_path(number), change).await.map(drop)
     }
 
     async fn diff(&self, number: PullNumber) -> Result<String> {
@@ -194,6 +232,16 @@ pub trait Forge: Send + Sync {
 }
 
 impl dyn Forge {
+    /// One that has been deleted or moved is not.
+    pub async fn is_open(&self, id: &IssueId) -> Result<bool> {
+        let asked = api::unless_refused(self.issue(id).await, StatusCode::NOT_FOUND);
+        match api::unless_refused(asked, StatusCode::GONE)?.flatten() {
+            Some(issue) => Ok(issue.state == State::Open),
+            // A token that has lost its rights gets the same answer.
+            None => self.project().await.map(|_| false),
+        }
+    }
+
     pub async fn open_pull(&self, head: &Head) -> Result<Option<Pull>> {
         Ok(self.pulls(Some(head)).await?.into_iter().find(|pull| pull.is_from(head)))
     }

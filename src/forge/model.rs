@@ -11,7 +11,7 @@ use crate::config::forges::Kind;
 use crate::util::text::percent_encoded;
 
 /// Gitee's have letters in them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct IssueId(pub String);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,7 +67,11 @@ pub struct Issue {
     pub state: State,
     pub author: String,
     pub labels: Vec<String>,
+    pub assignees: Vec<String>,
     pub url: String,
+    /// It differs once the issue has been changed or commented on.
+    #[serde(skip)]
+    pub stamp: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -87,7 +91,7 @@ pub struct Pull {
     source: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Comment {
     pub id: String,
     pub author: String,
@@ -160,6 +164,12 @@ fn url_of(value: &Value) -> String {
 
 fn author_of(value: &Value) -> String {
     text(value, &["/user/login", "/author/username"])
+}
+
+impl fmt::Display for IssueId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 impl fmt::Display for PullNumber {
@@ -240,14 +250,20 @@ impl State {
 
 impl Issue {
     pub(super) fn of(value: &Value) -> Result<Self> {
+        let listed = |field: &str| value[field].as_array().into_iter().flatten();
         Ok(Self {
             id: IssueId(required(value, &["/number", "/iid"])?),
             title: text(value, &["/title"]),
             body: text(value, &["/body", "/description"]),
             state: State::of(value),
             author: author_of(value),
-            labels: value["labels"].as_array().into_iter().flatten().map(|label| text(label, &["/name", ""])).collect(),
+            labels: listed("labels").map(|label| text(label, &["/name", ""])).collect(),
+            assignees: listed("assignees")
+                .chain([&value["assignee"]])
+                .filter_map(|user| find(user, &["/login", "/username"]))
+                .collect(),
             url: url_of(value),
+            stamp: text(value, &["/updated_at"]) + " " + &text(value, &["/comments", "/user_notes_count"]),
         })
     }
 

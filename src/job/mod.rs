@@ -7,6 +7,7 @@
 mod capture;
 mod channel;
 mod client;
+pub mod daemon;
 mod filter;
 pub mod keeper;
 mod launcher;

@@ -33,6 +33,8 @@ pub enum Effect {
     Remote(RemoteCall),
     /// It changes something of the person's that is no one file, as these words say.
     Managed(String),
+    /// The same, for something that goes on spending after the session has ended.
+    Lasting(String),
     /// Another agent's program takes a turn. The person has chosen it, and its own approvals apply.
     Delegated(String),
     /// It touches nothing outside kitty.
@@ -142,7 +144,10 @@ impl Policy {
                 let permit = Permit { placement: Placement::Unconfined, ..Permit::default() };
                 Decision::allow("other-agent", "it runs outside kitty's policy, by the user's choice", permit)
             }
-            Effect::Managed(_) => match standing.mode {
+            Effect::Lasting(_) if standing.mode == Mode::Auto => {
+                Decision::ask(vec![Finding::new("lasting", "it outlasts this session")], Permit::default())
+            }
+            Effect::Managed(_) | Effect::Lasting(_) => match standing.mode {
                 Mode::ReadOnly => Decision::deny(Finding::read_only()),
                 Mode::Ask => Decision::ask(vec![Finding::new("ask-mode", "the mode is ask")], Permit::default()),
                 Mode::Auto | Mode::Full => Decision::allow("default", "it stays within the project", Permit::default()),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Runtime, Stored, workspace};
 use crate::memory::Memory;
-use crate::protocol::{Entry, Record, Seq, SessionId};
+use crate::protocol::{Entry, Outcome, Record, Seq, SessionId};
 use crate::step::Shell;
 use crate::store::lock::SessionLock;
 use crate::store::{drafts, entries, sessions};
@@ -104,6 +104,18 @@ impl Runtime {
     /// The last few entries of a session, oldest first.
     pub fn ending(&self, id: &SessionId) -> Result<Vec<Record>> {
         self.store.read(|db| entries::page_before(db, id, Seq(i64::MAX), 12))
+    }
+
+    /// What a session said last, if its last turn was finished.
+    pub fn final_answer(&self, id: &SessionId) -> Result<Option<String>> {
+        let last = |kind| self.store.read(|db| entries::last(db, id, kind));
+        let asked = last(entries::Kind::Prompt)?.map(|record| record.seq);
+        Ok(match (last(entries::Kind::TurnEnded)?, last(entries::Kind::Reply)?.map(|record| record.entry)) {
+            (Some(Record { seq, entry: Entry::TurnEnded(Outcome::Done), .. }), Some(Entry::Reply(reply))) => {
+                (Some(seq) > asked).then(|| reply.text())
+            }
+            _ => None,
+        })
     }
 
     /// With `before`, the copy is rewound to before that prompt.

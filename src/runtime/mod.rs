@@ -7,6 +7,7 @@ mod attach;
 mod board;
 mod choices;
 mod crew;
+mod cron;
 mod daemon;
 mod drafts;
 pub mod exec;
@@ -17,6 +18,7 @@ mod session;
 mod signals;
 mod subscription;
 mod teams;
+pub mod transcript;
 mod workspace;
 mod worktrees;
 
@@ -64,7 +66,7 @@ pub enum Attendance {
 #[derive(Clone)]
 pub struct Runtime {
     pub config: Config,
-    store: Store,
+    pub(crate) store: Store,
 }
 
 impl Runtime {

@@ -78,6 +78,15 @@ impl Session {
         self.is_attached || *self.clients.borrow() > 0
     }
 
+    /// Nothing is going on in it, and nothing is about to. Each of these leads to the next, so their order matters.
+    pub fn is_at_rest(&self) -> Result<bool> {
+        let crew = &self.journal.crew;
+        Ok(!crew.is_at_work()? && !crew.has_waking_letters(self.id())? && {
+            let status = self.journal.status.borrow();
+            status.queue.is_empty() && status.activity == Activity::Idle
+        })
+    }
+
     /// Whether it is at work that is meant to outlast its terminal.
     pub fn is_on_long_work(&self) -> bool {
         self.status().has_goal || self.journal.crew.run().is_ok_and(|run| run.is_some())

@@ -4,10 +4,10 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use http_body_util::{BodyExt, Empty};
-use hyper::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use hyper::header::WWW_AUTHENTICATE;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rmcp::model::{
@@ -19,13 +19,12 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
+use super::token::Token;
 use crate::config::{Config, Secrets};
-use crate::util::{fs, text};
+use crate::util::text;
 
-const TOKEN_VARIABLE: &str = "KITTY_MCP_TOKEN";
 const LONGEST_RESULT: usize = 200_000;
 
 #[async_trait]
@@ -102,9 +101,11 @@ pub async fn serve(toolbox: impl Toolbox, config: &Config, address: Option<Socke
             .waiting()
             .await?);
     };
-    let (listener, (token, source)) =
-        (TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?, token(config)?);
-    tell(&format!("Listening on http://{}/mcp. The bearer token is in {source}.", listener.local_addr()?));
+    let (listener, token) = (
+        TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?,
+        Token::of("mcp", &config.paths)?,
+    );
+    tell(&format!("Listening on http://{}/mcp. The bearer token is in {}.", listener.local_addr()?, token.source));
     // The token keeps a web page out, and a proxy in front may give any name.
     let settings = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
@@ -112,15 +113,13 @@ pub async fn serve(toolbox: impl Toolbox, config: &Config, address: Option<Socke
         .disable_allowed_hosts();
     let service =
         StreamableHttpService::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), settings);
-    // Digests are compared, so that the time that it takes tells nothing.
-    let expected = Sha256::digest(format!("Bearer {token}"));
+    let token = Arc::new(token);
     loop {
-        let (Ok((stream, _)), service) = (listener.accept().await, service.clone()) else { continue };
+        let (Ok((stream, _)), service, token) = (listener.accept().await, service.clone(), token.clone()) else {
+            continue;
+        };
         let answer = hyper::service::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
-            let (service, is_known) = (
-                service.clone(),
-                request.headers().get(AUTHORIZATION).is_some_and(|given| Sha256::digest(given) == expected),
-            );
+            let (service, is_known) = (service.clone(), token.is_borne_by(request.headers()));
             async move { Ok::<_, Infallible>(if is_known { service.handle(request).await } else { refusal() }) }
         });
         tokio::spawn(
@@ -136,24 +135,4 @@ fn refusal() -> Response<http_body_util::combinators::BoxBody<bytes::Bytes, Infa
     *response.status_mut() = StatusCode::UNAUTHORIZED;
     response.headers_mut().insert(WWW_AUTHENTICATE, hyper::header::HeaderValue::from_static("Bearer"));
     response
-}
-
-/// The person's own, or one that is made once. The second part says where it is.
-fn token(config: &Config) -> Result<(String, String)> {
-    if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
-        ensure!(token.trim().len() >= 16, "{TOKEN_VARIABLE} must have at least 16 characters");
-        return Ok((token.trim().into(), TOKEN_VARIABLE.into()));
-    }
-    config.paths.create_home()?;
-    let (path, _turn) = (config.paths.home.join("mcp-token"), fs::lock_folder(&config.paths.home)?);
-    let token = match fs::read_text(&path)?.filter(|token| token.trim().len() >= 16) {
-        Some(token) => token.trim().to_owned(),
-        None => {
-            let mut bytes = [0; 16];
-            getrandom::fill(&mut bytes)?;
-            let token = format!("{:032x}", u128::from_le_bytes(bytes));
-            fs::replace(&path, token.as_bytes(), fs::PRIVATE).map(|()| token)?
-        }
-    };
-    Ok((token, path.display().to_string()))
 }

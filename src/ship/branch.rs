@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Contract, Onlooker, Record};
+use super::{Contract, Disorder, Onlooker, Options, Record};
 use crate::config::Config;
 use crate::forge::{self, Api, Forge, Head, Place};
 use crate::git::{self, Git, Layout};
@@ -117,6 +117,12 @@ impl Remote {
         self.fetch(&format!("refs/heads/{branch}"), &self.tracking(branch)).await
     }
 
+    /// The branch's tip, fetched. `None` if it has no such branch.
+    pub async fn fetch_if_there(&self, branch: &str) -> Result<Option<String>> {
+        let listing = self.git.run(&["ls-remote", &self.name, &format!("refs/heads/{branch}")]).await?;
+        if listing.is_empty() { Ok(None) } else { self.fetch_branch(branch).await.map(Some) }
+    }
+
     /// Brings what is known here of its main branch, and of these, up to date. Says whether anything had to be.
     pub(super) async fn refresh(&self, branches: &[&str]) -> Result<bool> {
         let branches = Vec::from_iter(branches.iter().map(|branch| self.plain(branch)));
@@ -152,6 +158,16 @@ impl Remote {
             has_changed = true;
         }
         Ok(has_changed)
+    }
+
+    /// The same, for whichever branch turns out to be the base.
+    pub async fn refresh_base(&self, wanted: Option<&str>) -> Result<()> {
+        self.refresh(wanted.as_slice()).await?;
+        let base = Base::find(&self.git, Some(self), wanted).await?;
+        if wanted.is_none() && base.branch != base.default {
+            self.refresh(&[&base.branch]).await?;
+        }
+        Ok(())
     }
 
     async fn default_branch(&self) -> Result<Option<String>> {
@@ -220,26 +236,28 @@ pub(super) fn git_in(scope: &Scope, onlooker: Onlooker) -> Result<Git> {
 }
 
 impl<'a> Branch<'a> {
-    pub async fn open(
-        steps: &'a Steps,
-        base: Option<&str>,
-        into: Option<&str>,
-        onlooker: Onlooker<'a>,
-    ) -> Result<Self> {
+    pub async fn open(steps: &'a Steps, onlooker: Onlooker<'a>) -> Result<Self> {
+        Self::open_for(steps, &Options::default(), onlooker).await
+    }
+
+    pub(super) async fn open_for(steps: &'a Steps, options: &Options, onlooker: Onlooker<'a>) -> Result<Self> {
         let (scope, git) = (&*steps.scope, git_in(&steps.scope, onlooker)?);
         let Some(name) = git.ask(&["symbolic-ref", "--quiet", "HEAD"]).await? else {
-            bail!("HEAD is on no branch; finish any rebase, or make a branch with `git switch -c NAME`");
+            bail!(Disorder(
+                "HEAD is on no branch; finish any rebase, or make a branch with `git switch -c NAME`".into()
+            ));
         };
         let name = name.trim_start_matches("refs/heads/").to_owned();
         let (head, mut record) = (git.commit_of("HEAD").await?.context(NO_COMMIT)?, Record::of(scope, &name)?);
-        (record.base, record.into) = (base.map(Into::into).or(record.base), into.map(Into::into).or(record.into));
-        let remote = Remote::find(&git, &scope.config, Some(&name), None).await?;
+        (record.base, record.into) = (options.base.clone().or(record.base), options.into.clone().or(record.into));
+        let remote = if options.is_local { None } else { Remote::find(&git, &scope.config, Some(&name), None).await? };
         let upstream = if record.into.is_some() {
             Remote::find(&git, &scope.config, None, record.into.as_deref()).await?
         } else {
             remote.clone()
         };
-        let base = Base::find(&git, upstream.as_ref(), record.base.as_deref()).await?;
+        let mut base = Base::find(&git, upstream.as_ref(), record.base.as_deref()).await?;
+        base.contract.validations.extend(options.validations.iter().cloned());
         Ok(Self { name, head, base, remote, upstream, record, git, steps, onlooker })
     }
 

@@ -49,6 +49,12 @@ pub struct Options {
     /// The digest of a plan that has been shown and agreed to
     #[arg(long, hide = true)]
     pub agreed: Option<String>,
+    /// As if the repository had no remote.
+    #[arg(skip)]
+    pub is_local: bool,
+    /// After the contract's.
+    #[arg(skip)]
+    pub validations: Vec<Validation>,
 }
 
 /// What was checked, what came of it, and what is to be done. It is also the report.
@@ -83,6 +89,11 @@ pub struct Blocker {
     pub message: String,
 }
 
+/// The workspace is in no state to be checked, and work in it can mend that.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Disorder(pub String);
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Validated {
     pub name: Option<String>,
@@ -103,7 +114,7 @@ pub struct Proven {
 }
 
 impl Plan {
-    pub(super) fn block(&mut self, code: &'static str, message: String) {
+    pub fn block(&mut self, code: &'static str, message: String) {
         self.blockers.push(Blocker { code, message });
     }
 }
@@ -113,7 +124,7 @@ impl Branch<'_> {
         let (scope, base) = (&self.steps.scope, &self.base);
         let layout = Layout::of(&scope.paths.workspace);
         let is_midway = layout.iter().any(|layout| UNFINISHED.iter().any(|name| layout.own.join(name).exists()));
-        ensure!(!is_midway, "Git is in the middle of a merge or the like; finish or abort that first");
+        ensure!(!is_midway, Disorder("Git is in the middle of a merge or the like; finish or abort that first".into()));
         let submodules = self.ensure_committable().await?;
         let mut plan = Plan {
             digest: String::new(),
@@ -179,7 +190,10 @@ impl Branch<'_> {
             ),
         ];
         for (paths, fault, remedy) in faults {
-            ensure!(paths.is_empty(), "these {fault}: {}. {remedy}", text::some_of(paths, MOST_NAMED));
+            ensure!(
+                paths.is_empty(),
+                Disorder(format!("these {fault}: {}. {remedy}", text::some_of(paths, MOST_NAMED)))
+            );
         }
         Ok(status.submodules)
     }

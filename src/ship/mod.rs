@@ -14,8 +14,8 @@ pub mod scan;
 pub mod workspace;
 
 pub use branch::{Base, Branch, Remote};
-pub use contract::Contract;
-pub use gate::{Blocker, Options, Plan};
+pub use contract::{Contract, Validation};
+pub use gate::{Blocker, Disorder, Options, Plan};
 pub use publish::{Delivery, Shipped};
 pub use record::Record;
 
@@ -40,10 +40,10 @@ pub async fn prepare<'a>(
     is_dry: bool,
     onlooker: Onlooker<'a>,
 ) -> Result<(Branch<'a>, Plan, Option<Delivery>)> {
-    let open = || Branch::open(steps, options.base.as_deref(), options.into.as_deref(), onlooker);
+    let open = || Branch::open_for(steps, options, onlooker);
     let mut branch = match open().await {
         // The base may be missing here, or its contract may have been mended since it was fetched.
-        Err(_) if !is_dry && fetch(steps, options, onlooker).await.is_ok() => open().await?,
+        Err(_) if !is_dry && !options.is_local && fetch(steps, options, onlooker).await.is_ok() => open().await?,
         opened => opened?,
     };
     let mut plan = branch.check(options).await?;

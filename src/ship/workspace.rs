@@ -71,16 +71,7 @@ impl Outset {
         wanted.iter().try_for_each(|name| git::ensure_branch_name(name))?;
         let remote = Remote::find(&git, config, None, None).await?;
         if let Some(remote) = &remote {
-            let refresh = async {
-                remote.refresh(wanted.as_slice()).await?;
-                let base = Base::find(&git, Some(remote), wanted).await?;
-                if wanted.is_none() && base.branch != base.default {
-                    remote.refresh(&[&base.branch]).await
-                } else {
-                    Ok(false)
-                }
-            };
-            if let Err(error) = refresh.await {
+            if let Err(error) = remote.refresh_base(wanted).await {
                 (onlooker.tell)(&format!(
                     "The base could not be fetched, so the work starts from what is here: {error:#}"
                 ));

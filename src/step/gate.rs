@@ -93,7 +93,7 @@ impl Gate {
             Effect::Command(command) => command.line.clone(),
             Effect::Network(destination) => format!("{} {}", destination.method, destination.url),
             Effect::Remote(call) => call.tool.clone(),
-            Effect::Managed(words) | Effect::Delegated(words) => words.clone(),
+            Effect::Managed(words) | Effect::Lasting(words) | Effect::Delegated(words) => words.clone(),
             Effect::Internal => String::new(),
         };
         let words = match outcome {

@@ -339,7 +339,9 @@ impl Steps {
             {
                 Ok(Decision::deny(Finding::new("flow", fence.explain())))
             }
-            (Some(fence), Effect::Command(_) | Effect::Remote(_) | Effect::Managed(_)) if fence.until.is_some() => {
+            (Some(fence), Effect::Command(_) | Effect::Remote(_) | Effect::Managed(_) | Effect::Lasting(_))
+                if fence.until.is_some() =>
+            {
                 scope.gate.decide(effect, Mode::ReadOnly, protection)
             }
             (Some(_), Effect::Command(command)) if scope.gate.writes_to_git(effect, protection) => {
@@ -468,9 +470,12 @@ fn parse_arguments(arguments: &str) -> Result<Value, ToolError> {
 fn paths_of(effect: Effect) -> Vec<PathBuf> {
     match effect {
         Effect::Read(path) | Effect::Write(path) => vec![path],
-        Effect::Network(_) | Effect::Remote(_) | Effect::Managed(_) | Effect::Delegated(_) | Effect::Internal => {
-            Vec::new()
-        }
+        Effect::Network(_)
+        | Effect::Remote(_)
+        | Effect::Managed(_)
+        | Effect::Lasting(_)
+        | Effect::Delegated(_)
+        | Effect::Internal => Vec::new(),
         Effect::Command(CommandLine { line, cwd, .. }) => {
             let words =
                 line.split(|c: char| c.is_whitespace() || "\"';&|<>()".contains(c)).filter(|word| !word.is_empty());

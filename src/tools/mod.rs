@@ -3,6 +3,7 @@
 mod agent;
 mod ask;
 mod bash;
+mod cron;
 mod delegate;
 mod document;
 mod edit;

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Parse, fetch, flow, http, mcp, memory, skill, worktree};
+use super::{Parse, cron, fetch, flow, http, mcp, memory, skill, worktree};
 use crate::config::{Asset, Config, Key, asset};
 use crate::policy::Effect;
 use crate::protocol::{ToolResult, ToolSpec};
@@ -12,7 +12,7 @@ use crate::step::{Action, Call, Site, Tool, ToolError};
 use crate::util::text;
 
 /// Each with the switch of its extension.
-const RARE: [(&str, Key, Asset, Parse); 8] = [
+const RARE: [(&str, Key, Asset, Parse); 9] = [
     ("fetch", Key::Network, asset!("tools/fetch.json"), fetch::parse_page),
     ("web_search", Key::Network, asset!("tools/web_search.json"), fetch::parse_search),
     ("http", Key::Network, asset!("tools/http.json"), http::parse),
@@ -21,6 +21,7 @@ const RARE: [(&str, Key, Asset, Parse); 8] = [
     ("skill", Key::Skills, asset!("tools/skill.json"), skill::parse),
     ("worktree", Key::Worktree, asset!("tools/worktree.json"), worktree::parse),
     ("flow", Key::Flows, asset!("tools/flow.json"), flow::parse),
+    ("cron", Key::Cron, asset!("tools/cron.json"), cron::parse),
 ];
 
 pub struct Use(pub ToolSpec);

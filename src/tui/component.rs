@@ -187,6 +187,14 @@ impl Cx {
         self.emit(Effect::Toast(Role::Warning, words.into()));
     }
 
+    /// In the browser. A link can come from outside, and so must be a web page's.
+    pub fn visit(&mut self, link: &str) {
+        match link.starts_with("http").then(|| open::that_detached(link)) {
+            Some(Ok(())) => self.toast(format!("Opening {link}")),
+            _ => self.warn(format!("No browser can be started; go to {link} yourself")),
+        }
+    }
+
     pub fn typesetter(&self) -> Typesetter {
         Typesetter::new(self.look.theme.clone(), self.highlighter.clone())
     }

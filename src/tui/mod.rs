@@ -10,6 +10,7 @@ mod component;
 mod dialog;
 mod diff;
 mod frame;
+mod issues;
 mod jobs;
 mod keys;
 mod list;

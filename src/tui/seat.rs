@@ -11,6 +11,7 @@ use super::chat::Chat;
 use super::component::{Cx, Effect, Pane};
 use super::dialog::{Entry, Picker};
 use super::diff::Diff;
+use super::issues::Issues;
 use super::jobs::Jobs;
 use super::look::Role;
 use super::tasks::Task;
@@ -30,6 +31,7 @@ fn panes(session: &Session, drafts: &Drafts, adopts_draft: bool, cx: &Cx) -> Vec
         Box::new(Board::new(session, cx)),
         Box::new(Diff::new(session, drafts.clone(), adopts_draft, cx)),
         Box::new(Jobs::new(session)),
+        Box::new(Issues::new(session, cx)),
     ]
 }
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::look::{Role, Theme};
 use super::seat::Seat;
 use super::text::Row;
-use crate::commands::transcript::{describe_cost, describe_millis, describe_tokens};
 use crate::protocol::{Activity, Mode, Protection};
+use crate::runtime::transcript::{describe_cost, describe_millis, describe_tokens};
 
 pub const SPINNER_STEP: Duration = Duration::from_millis(200);
 const SEPARATOR: &str = " · ";

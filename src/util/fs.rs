@@ -141,6 +141,12 @@ pub fn replace_exactly(path: &Path, contents: &[u8], new_mode: u32) -> io::Resul
     }
 }
 
+/// It differs once the file, or the list of a folder's files, has changed. `None` if there is none.
+pub fn stamp(path: &Path) -> Option<String> {
+    let about = path.metadata().ok()?;
+    Some(format!("{} {} {}.{}", about.ino(), about.len(), about.ctime(), about.ctime_nsec()))
+}
+
 /// Removes what a [`replace`] that was killed left in this folder.
 pub fn remove_drafts(folder: &Path) {
     let is_draft = |name: &str| name.len() == 19 && name.starts_with(".kitty-") && name.ends_with(".tmp");

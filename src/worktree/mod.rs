@@ -181,9 +181,7 @@ pub async fn create_ready(
     cancel: &CancellationToken,
 ) -> Result<(Worktree, Option<String>)> {
     let mut worktree = create(&source.scope, name, start).await?;
-    let inside = Steps { scope: worktree.scope(&source.scope).await?.into(), ..source.clone() };
-    let failure = worktree.set_up(&inside, cancel).await?;
-    worktree.begin_work(&source.scope).await.map(|()| (worktree, failure))
+    worktree.get_ready(source, cancel).await.map(|failure| (worktree, failure))
 }
 
 impl Worktree {
@@ -204,6 +202,16 @@ impl Worktree {
             paths,
             ..outside.clone()
         })
+    }
+
+    /// Does whatever of its set-up is still to be done. Returns what went wrong with that, if anything.
+    pub async fn get_ready(&mut self, source: &Steps, cancel: &CancellationToken) -> Result<Option<String>> {
+        let mut failure = None;
+        if source.scope.config.get(Key::WorktreeSetup).is_some() && !self.is_set_up {
+            let inside = Steps { scope: self.scope(&source.scope).await?.into(), ..source.clone() };
+            failure = self.set_up(&inside, cancel).await?;
+        }
+        self.begin_work(&source.scope).await.map(|()| failure)
     }
 
     /// Runs the set-up command, unless that has been done. `steps` must be in here. Returns what went wrong, if anything.

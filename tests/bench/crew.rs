@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use support::*;
-use timing::{heading, open, report};
+use timing::{heading, memory, open, report};
 
 const AGENTS: usize = 50;
 const STEPS: usize = 20;
@@ -34,18 +34,6 @@ fn step(number: usize, agent: &str) -> Reply {
         }
     });
     reply
-}
-
-/// In MB, summed over kitty's own processes: with shared pages counted in each, and with them split.
-fn memory(desk: &Desk) -> [f64; 2] {
-    let own = desk
-        .processes()
-        .into_iter()
-        .filter(|(pid, _)| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program == *KITTY));
-    let maps =
-        String::from_iter(own.filter_map(|(pid, _)| std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()));
-    let kilobytes = |line: &str, label| line.strip_prefix(label)?.trim_end_matches("kB").trim().parse::<f64>().ok();
-    ["Rss:", "Pss:"].map(|label| maps.lines().filter_map(|line| kilobytes(line, label)).sum::<f64>() * 1024.0 / 1e6)
 }
 
 fn main() {
@@ -79,7 +67,7 @@ fn main() {
         let sampler = threads.spawn(|| {
             let mut peak = [0.0_f64; 2];
             while !is_over.load(Ordering::Relaxed) {
-                let now = memory(&desk);
+                let now = memory(&desk, |_| true);
                 peak = [peak[0].max(now[0]), peak[1].max(now[1])];
                 std::thread::sleep(Duration::from_millis(20));
             }

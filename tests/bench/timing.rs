@@ -27,3 +27,14 @@ pub fn open(desk: &Desk, model: &Model, arguments: &[&str]) -> Terminal {
 pub fn frames(name: &str, terminal: &mut Terminal, keys: impl Fn(usize) -> &'static str) {
     report(name, (0..FRAMES).map(|frame| terminal.time_frame(keys(frame))));
 }
+
+/// In MB, summed over kitty's own processes: with shared pages counted in each, and with them split.
+pub fn memory(desk: &Desk, counts: impl Fn(i32) -> bool) -> [f64; 2] {
+    let own = desk.processes().into_iter().filter(|(pid, _)| {
+        counts(*pid) && std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program == *KITTY)
+    });
+    let maps =
+        String::from_iter(own.filter_map(|(pid, _)| std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()));
+    let kilobytes = |line: &str, label| line.strip_prefix(label)?.trim_end_matches("kB").trim().parse::<f64>().ok();
+    ["Rss:", "Pss:"].map(|label| maps.lines().filter_map(|line| kilobytes(line, label)).sum::<f64>() * 1024.0 / 1e6)
+}

@@ -15,6 +15,7 @@ mod instructions;
 mod knowledge;
 mod layers;
 mod network;
+mod orchestrator;
 mod other_tools;
 mod providers;
 mod rewind;

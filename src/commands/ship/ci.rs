@@ -9,7 +9,7 @@ use crate::ship::{Branch, Onlooker};
 use crate::step::Steps;
 
 pub async fn run(bounds: Bounds, steps: &Steps, onlooker: Onlooker<'_>, call: &mut Invocation<'_>) -> Result<()> {
-    let branch = Branch::open(steps, None, None, onlooker).await?;
+    let branch = Branch::open(steps, onlooker).await?;
     let ci = branch.ci(bounds).await?;
     call.report_redacted(&steps.scope.secrets, &ci, || {
         let Some(ci) = &ci else { return format!("CI has not run on {}.", branch.name) };

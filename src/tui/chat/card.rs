@@ -5,8 +5,8 @@ use std::sync::Arc;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 
-use crate::commands::transcript::describe_grants;
 use crate::protocol::{Answer, Command, Mode, Plan, Question, QuestionKind, Status};
+use crate::runtime::transcript::describe_grants;
 use crate::tui::component::{Cx, Menu, cut_bottom, cut_top, inset};
 use crate::tui::list::List;
 use crate::tui::look::{Offers, Role, actions};

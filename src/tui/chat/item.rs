@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use ratatui::style::Style;
 
-use crate::commands::transcript::{self, describe_millis};
 use crate::protocol::{CallId, CallStatus, ChangeId, Seq, ToolCall, ToolResult};
+use crate::runtime::transcript::{self, describe_millis};
 use crate::tui::look::{Role, Theme};
 use crate::tui::status::spinner;
 use crate::tui::text::{Document, Dress, Format, Row};

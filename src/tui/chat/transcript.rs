@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::item::{Item, Kind, State};
-use crate::commands::transcript as words;
 use crate::protocol::{CallId, Entry, Outcome, Part, Record, Seq};
+use crate::runtime::transcript as words;
 use crate::tui::look::Role;
 use crate::tui::text::{Row, Sheet, Typesetter};
 use crate::util::text;

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::patch::{Line, NEW, OLD, Patch};
 use crate::board::Concern;
-use crate::commands::transcript::fenced;
 use crate::runtime::Drafts;
+use crate::runtime::transcript::fenced;
 use crate::tui::component::{Cx, Effect};
 use crate::tui::dialog::Ask;
 use crate::util::text;

@@ -6,8 +6,8 @@ use ratatui::style::Style;
 
 use crate::checkpoint::Kind;
 use crate::commands::history::Scope;
-use crate::commands::transcript::describe_age;
 use crate::protocol::ChangeId;
+use crate::runtime::transcript::describe_age;
 use crate::runtime::{Runtime, Stored};
 use crate::tui::dialog::{Entry, Picker};
 use crate::tui::look::{Role, Theme, actions};

@@ -154,10 +154,7 @@ impl Jobs {
             Direct::Visit => {
                 let visit = |link: &String| {
                     let link = link.clone();
-                    Entry::new(link.clone(), move |cx| match open::that_detached(&link) {
-                        Ok(()) => cx.toast(format!("Opening {link}")),
-                        Err(error) => cx.warn(format!("No browser can be started ({error}); go to {link} yourself")),
-                    })
+                    Entry::new(link.clone(), move |cx| cx.visit(&link))
                 };
                 match &line.links[..] {
                     [only] => visit(only).choose(cx),

@@ -1,7 +1,7 @@
 //! Actions: what keys and the palette can do. Each part of the workbench declares its own, once, with [`actions`].
 //! That declaration gives keymaps their names, and help and the palette their words.
 
-use crate::tui::{app, board, chat, component, diff, jobs, prompt};
+use crate::tui::{app, board, chat, component, diff, issues, jobs, prompt};
 
 /// Declares a group of actions. Its name is their table in a keymap, and each one's doc comment is its help.
 macro_rules! actions {
@@ -45,6 +45,7 @@ pub const GROUPS: &[Group] = &[
     Group::of::<diff::Review>(),
     Group::of::<diff::Travel>(),
     Group::of::<jobs::Direct>(),
+    Group::of::<issues::Triage>(),
     Group::of::<component::Move>(),
     Group::of::<component::Menu>(),
     Group::of::<prompt::Edit>(),

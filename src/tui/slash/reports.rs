@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use clap::Subcommand;
 
 use crate::commands::table;
-use crate::commands::transcript::{describe_cost, describe_tokens};
 use crate::protocol::{Shares, Status, Usage};
+use crate::runtime::transcript::{describe_cost, describe_tokens};
 use crate::tui::app::App;
 use crate::tui::component::Effect;
 use crate::tui::look::Role;

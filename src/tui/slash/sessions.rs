@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 
 use crate::commands::roster;
-use crate::commands::transcript::{describe_age, describe_call};
 use crate::protocol::{self, Record, SessionId, Status};
 use crate::provider::Endpoint;
+use crate::runtime::transcript::{describe_age, describe_call};
 use crate::runtime::{Listing, Session};
 use crate::tui::app::App;
 use crate::tui::dialog::{Entry, Picker};

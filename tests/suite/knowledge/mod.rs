@@ -32,12 +32,12 @@ fn with_every_extension_on_the_first_request_is_under_8_kb_and_each_can_be_switc
     desk.run(&model, &["do the task"]).ok();
     let folders = 2 * desk.repo.as_os_str().len();
     assert!(model.last().text.len() - folders < 7900, "{}", model.last().text.len() - folders);
-    assert_has(model.last().text, "fetch, web_search, http, openapi, memory, skill, worktree, flow.");
+    assert_has(model.last().text, "fetch, web_search, http, openapi, memory, skill, worktree, flow, cron.");
     let desk = ["NETWORK", "MEMORY", "SKILLS"]
         .iter()
         .fold(desk, |desk, name| desk.with(&format!("KITTY_EXTENSION_{name}"), "off"));
     assert_eq!(
         desk.results_of([using("memory", json!({ "text": "x" }))]),
-        ["There is nothing called that. There is: worktree, flow."]
+        ["There is nothing called that. There is: worktree, flow, cron."]
     );
 }

@@ -2,7 +2,7 @@
 
 mod forges;
 mod gate;
-mod gitea;
+pub mod gitea;
 mod schema;
 mod stand_in;
 mod workspaces;

@@ -29,6 +29,7 @@ pub mod key {
     pub const F3: &str = "\x1bOR";
     pub const F4: &str = "\x1bOS";
     pub const F5: &str = "\x1b[15~";
+    pub const F6: &str = "\x1b[17~";
     /// In a form that cannot run together with the next key.
     pub const ESC: &str = "\x1b[27u";
     pub const ENTER: &str = "\x1b[13u";

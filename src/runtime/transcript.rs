@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::protocol::{CallStatus, Entry, Grant, Outcome, Part, ToolCall, ToolResult, Usage};
+use crate::protocol::{CallStatus, Entry, Event, Grant, Outcome, Part, ToolCall, ToolResult, Usage};
 use crate::util::text;
 
 /// A call in one line, such as `bash cargo test`.
@@ -92,6 +92,21 @@ pub fn describe_age(then: Timestamp) -> String {
         minutes @ 1..120 => format!("{minutes} min ago"),
         minutes @ 120..2880 => format!("{} hours ago", minutes / 60),
         minutes => format!("{} days ago", minutes / 1440),
+    }
+}
+
+/// What a running log shows of it.
+pub fn lines_of(event: &Event) -> Vec<String> {
+    let Event::Entry(record) = event else { return Vec::new() };
+    match &record.entry {
+        Entry::Reply(reply) => {
+            let words = Some(text::both_ends(reply.text().trim(), 2000).into_owned()).filter(|words| !words.is_empty());
+            words.into_iter().chain(reply.calls().map(|call| format!("> {}", describe_call(call)))).collect()
+        }
+        Entry::Result(result) => vec![format!("  {}", describe_result(result))],
+        Entry::Notice { text } => vec![text::headline(text, 300)],
+        Entry::Compaction(_) => vec![COMPACTED.into()],
+        _ => Vec::new(),
     }
 }
 

@@ -1,0 +1,70 @@
+//! The issues of the project that the pull requests go to.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Issue, Listing, Tracker};
+use crate::forge::{self, Comment, Forge, IssueId, Rights, Thread};
+
+pub struct OnForge(pub Arc<dyn Forge>);
+
+#[async_trait]
+impl Tracker for OnForge {
+    fn name(&self) -> String {
+        let place = &self.0.api().place;
+        format!("{}/{}", place.site.url, place.project)
+    }
+
+    async fn list(&self, _: &HashMap<&IssueId, &Issue>) -> Result<Listing> {
+        let convert = |forge::Issue { id, title, body, author, labels, assignees, url, stamp, .. }| {
+            let (state, blocked_by) = ("open".into(), named_blockers(&body));
+            (Issue { id, title, state, author, labels, assignees, priority: None, blocked_by, url, stamp }, body)
+        };
+        Ok(Listing { issues: self.0.issues(&[]).await?.into_iter().rev().map(convert).collect(), faults: Vec::new() })
+    }
+
+    async fn is_open(&self, id: &IssueId) -> Result<bool> {
+        self.0.is_open(id).await
+    }
+
+    async fn remove_label(&self, id: &IssueId, label: &str) -> Result<()> {
+        self.0.remove_label(id, label).await
+    }
+
+    async fn is_member(&self, user: &str) -> Result<bool> {
+        Ok(!user.is_empty() && self.0.rights(user).await? >= Rights::Write)
+    }
+
+    async fn labeller(&self, id: &IssueId, label: &str) -> Result<Option<String>> {
+        self.0.labeller(id, label).await
+    }
+
+    async fn blockers(&self, id: &IssueId) -> Result<Vec<IssueId>> {
+        self.0.blockers(id).await
+    }
+
+    async fn comments(&self, id: &IssueId) -> Result<Vec<Comment>> {
+        self.0.comments(&Thread::Issue(id.clone())).await
+    }
+
+    async fn comment(&self, id: &IssueId, body: &str) -> Result<()> {
+        self.0.comment(&Thread::Issue(id.clone()), body).await
+    }
+}
+
+/// From lines such as `Blocked by #3 and #4`.
+fn named_blockers(body: &str) -> Vec<IssueId> {
+    let is_about_blockers = |line: &&str| {
+        let start = line.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+        ["blocked by", "blocked-by", "depends on"].iter().any(|words| start.starts_with(words))
+    };
+    let words = body.lines().filter(is_about_blockers).flat_map(|line| line.split([' ', ',', ':', '*']));
+    words
+        .filter_map(|word| {
+            Some(IssueId(word.strip_prefix('#')?.trim_end_matches(|c: char| !c.is_alphanumeric()).into()))
+        })
+        .collect()
+}
