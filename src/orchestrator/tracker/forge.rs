@@ -20,6 +20,8 @@ impl Tracker for OnForge {
 
     async fn list(&self, _: &HashMap<&IssueId, &Issue>) -> Result<Listing> {
         let convert = |forge::Issue { id, title, body, author, labels, assignees, url, stamp, .. }| {
+            // A forge's times are in whole seconds, and one can have two edits in it.
+            let stamp = format!("{stamp} {:x}", xxhash_rust::xxh3::xxh3_64(format!("{title}\n{body}").as_bytes()));
             let (state, blocked_by) = ("open".into(), named_blockers(&body));
             (Issue { id, title, state, author, labels, assignees, priority: None, blocked_by, url, stamp }, body)
         };
