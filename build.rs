@@ -1,7 +1,6 @@
-//! Links release builds with `layout.ld` and packed relocations, which save memory.
+//! Links release builds with `layout.ld` and at a fixed address, which both save memory.
 
 use std::env;
-use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=layout.ld");
@@ -11,15 +10,10 @@ fn main() {
         || ["linker", "fuse-ld", "ld-path"].iter().any(|flag| variable("CARGO_ENCODED_RUSTFLAGS").contains(flag));
     if variable("CARGO_CFG_TARGET_OS") == "linux" && variable("PROFILE") == "release" && !has_own_linker {
         println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", variable("CARGO_MANIFEST_DIR"));
-        // The usual table of relocations is most of a megabyte, which every process reads as it starts.
-        if variable("HOST") == variable("TARGET") && glibc_version() >= Some((2, 36)) {
-            println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+        // Relocating the program gives each process a megabyte of its own, and fifty issues have fifty keepers. Libraries,
+        // the heap and the stacks are still placed at random.
+        if variable("CARGO_CFG_TARGET_ENV") == "gnu" && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
+            println!("cargo::rustc-link-arg-bins=-no-pie");
         }
     }
-}
-
-fn glibc_version() -> Option<(u32, u32)> {
-    let said = String::from_utf8(Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout).ok()?;
-    let (major, minor) = said.trim().strip_prefix("glibc ")?.split_once('.')?;
-    Some((major.parse().ok()?, minor.parse().ok()?))
 }

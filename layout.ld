@@ -28,6 +28,9 @@ SECTIONS {
     *(.text.*saphyr* .text.*granit* .text.*annotate_snippets* .text.*serde_path_to_error* .text.*cookie* .text._ZN4time*)
     *(.text.*kitty?mcp* .text.*kitty..mcp* .text.*kitty?net* .text.*kitty..net* .text.*kitty?worktree* .text.*kitty..worktree*)
     *(.text.*kitty*forge* .text.*kitty*ship* .text.*kitty*5serve* .text.*kitty*tools*4http* .text.*kitty*tools*5fetch*)
+    *(.text.*kitty*orchestrator* .text.*kitty*gateway* .text.*kitty*messaging* .text.*kitty*cron* .text.*kitty?flow* .text.*kitty..flow*)
+    *(.text.*async_nats* .text.*minijinja* .text.*croner* .text.*serde_ignored* .text.*nkeys* .text.*25519_dalek* .text.*qrcode*)
+    *(.text.*agent_client_protocol* .text.*tungstenite* .text.*prost*)
     *(.text._ZN5kitty8commands[3-9]* .text.*kitty..commands*Future*)
     *libsqlite_vec*:*(.text .text.*)
   }

@@ -43,9 +43,8 @@ impl Surroundings {
         let session = block_on(docket.take_over(name, &runtime))?;
         let outcome = Launcher::new(self.paths, self.flags, false)?.attach(Some(&session.0));
         // One that was detached is handed back by the daemon, once it has ended.
-        if docket.named(name)?.taken_over.is_some()
-            && !crate::store::lock::SessionLock::is_held(&runtime.config.paths, &session)
-        {
+        let ticket = docket.named(name)?;
+        if ticket.taken_over.is_some() && !docket.is_in_use(&ticket) {
             tell(&format!("Issue {} is handed back.", docket.direct(name, Direction::Resume)?.issue.id));
         }
         outcome

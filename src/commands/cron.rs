@@ -19,7 +19,7 @@ pub struct Args {
 
 #[derive(Debug, Default, Subcommand)]
 enum Command {
-    /// Run a prompt here on a schedule, with the mode, model and grants given now
+    /// Run a prompt here on a schedule, with the mode and the options given now
     Add {
         /// Five fields in quotes, such as "0 9 * * mon-fri", or one time, such as 18:30 or "in 2h"
         schedule: String,
@@ -38,7 +38,7 @@ enum Command {
     /// List the project's jobs
     #[default]
     List,
-    /// Remove a job; its history stays
+    /// Remove a job, and cancel any run of it; its history stays
     #[command(aliases = ["rm", "delete"])]
     Remove { id: i64 },
     /// Run a job now, and wait for it
@@ -69,8 +69,9 @@ pub async fn run(Args { command }: Args, call: &mut Invocation<'_>) -> Result<()
             schedule = schedule.after(Timestamp::now()).filter(|_| once).map_or(schedule, Schedule::Once);
             let job = crontab
                 .add(Job { most_minutes: timeout, ..Job::new(schedule, &prompt.join(" "), config, config.mode())? })?;
-            if let Err(error) = Endpoint::resolve(config) {
-                call.remark(&format!("Its runs will fail, because {error:#}"))?;
+            // The scheduler would keep this environment, and fail every job with it.
+            if let Err(error) = Endpoint::resolve(config).and_then(|_| crontab.wake()) {
+                call.remark(&format!("It is saved, but no scheduler was started, because {error:#}\nMend that, and run `kitty cron start`."))?;
             }
             call.report(&job, || format!("Added job {}", job.line()))
         }
@@ -91,8 +92,8 @@ pub async fn run(Args { command }: Args, call: &mut Invocation<'_>) -> Result<()
             }
         }
         Command::Remove { id } => {
-            let job = crontab.remove(JobId(id))?;
-            call.report(&job, || format!("Removed job {id}: {}", text::headline(&job.prompt, 80)))
+            crontab.remove(JobId(id))?;
+            call.report(&json!({ "removed": id }), || format!("Removed job {id}."))
         }
         Command::Run { id } => {
             if call.input != Input::None {

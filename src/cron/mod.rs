@@ -47,6 +47,9 @@ pub struct Job {
 pub struct Run {
     pub id: i64,
     pub job: JobId,
+    /// The start of it.
+    #[serde(default)]
+    pub prompt: String,
     /// `None` if it was asked for.
     pub due: Option<Timestamp>,
     pub started: Timestamp,
@@ -136,7 +139,6 @@ impl Crontab {
         }
     }
 
-    /// The scheduler is started if need be.
     pub fn add(&self, mut job: Job) -> Result<Job> {
         self.store.write(|db| {
             ensure!(self.jobs_in(db)?.len() < MOST_JOBS, "a project can have {MOST_JOBS} jobs; remove one first");
@@ -149,7 +151,7 @@ impl Crontab {
             job.next = job.due_after(Timestamp::now()).unwrap_or_else(Timestamp::now);
             put_job(db, &job)
         })?;
-        self.wake().context("the job is saved, but its scheduler has not started; `kitty cron start` tries again")?;
+        self.post.ring();
         Ok(job)
     }
 
@@ -163,12 +165,24 @@ impl Crontab {
         Ok(is_needed)
     }
 
-    /// A run of it that is under way goes on.
-    pub fn remove(&self, id: JobId) -> Result<Job> {
-        let job = self.job(id)?;
-        self.store.write(|db| Ok(db.execute("DELETE FROM cron_jobs WHERE id = ?", [id.0])?))?;
+    /// A run of it that is under way is cancelled, also if it was a one-shot and so has gone already.
+    pub fn remove(&self, id: JobId) -> Result<()> {
+        let mut running = self.runs(Some(id), u32::MAX)?;
+        running.retain(|run| run.status == Status::Running);
+        if running.is_empty() {
+            self.job(id)?;
+        }
+        self.store.write(|db| {
+            db.execute("DELETE FROM cron_jobs WHERE id = ? AND project = ?", [id.0, self.project.0])?;
+            running.into_iter().try_for_each(|run| put_run(db, &Run { status: Status::Cancelled, ..run }))
+        })?;
         self.post.ring();
-        Ok(job)
+        Ok(())
+    }
+
+    pub fn is_cancelled(&self, run: &Run) -> bool {
+        let stored = self.store.read(|db| bodies::<Run>(db, "SELECT body FROM cron_runs WHERE id = ?", [run.id]));
+        stored.is_ok_and(|stored| stored.iter().any(|run| run.status == Status::Cancelled))
     }
 
     pub fn jobs(&self) -> Result<Vec<Job>> {
@@ -213,6 +227,7 @@ impl Crontab {
             let mut run = Run {
                 id,
                 job: job.id,
+                prompt: text::headline(&job.prompt, 200),
                 due,
                 started: now,
                 ended: None,

@@ -85,10 +85,16 @@ impl Api {
     pub async fn try_write_token(&self) -> Result<()> {
         let site = &self.place.site;
         if site.write_token.value.is_some() && site.write_token.value != site.read_token.value {
-            let request = self.client.get(self.url("/user")?).headers(self.headers(&site.write_token, None)?);
-            let response = request.send().await.map_err(|error| self.unreachable(&error))?;
-            ensure!(response.status() != StatusCode::UNAUTHORIZED, self.refusal(response, &site.write_token).await);
+            self.ensure_token_is_known().await?;
         }
+        Ok(())
+    }
+
+    pub async fn ensure_token_is_known(&self) -> Result<()> {
+        let token = &self.place.site.write_token;
+        let request = self.client.get(self.url("/user")?).headers(self.headers(token, None)?);
+        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        ensure!(response.status() != StatusCode::UNAUTHORIZED, self.refusal(response, token).await);
         Ok(())
     }
 

@@ -19,7 +19,7 @@ use super::run::{self, Assignment, Lease, Office};
 use super::{Docket, Station, Ticket};
 use crate::job::daemon::Tenure;
 use crate::runtime::{StopSignals, crash};
-use crate::store::lock::SessionLock;
+
 use crate::util::fs;
 
 /// Nothing announces an alarm, or that a file has been saved.
@@ -100,6 +100,7 @@ impl Daemon {
         for ticket in docket.out()?.iter().filter(|ticket| !is_workers(ticket)) {
             docket.change(&ticket.issue.id, Ticket::release)?;
         }
+        docket.set_workflow_file(&station.file)?;
         let health = Health {
             pid: Some(std::process::id() as i32),
             started: Some(Timestamp::now()),
@@ -170,9 +171,9 @@ impl Daemon {
     }
 
     fn ring_alarms(&self) -> Result<()> {
-        let (workflow, paths) = (self.station.workflow(), &self.station.runtime.config.paths);
+        let workflow = self.station.workflow();
         for ticket in self.docket.alarmed()? {
-            let is_in_use = ticket.site.as_ref().is_some_and(|site| SessionLock::is_held(paths, &site.session));
+            let is_in_use = self.docket.is_in_use(&ticket);
             self.docket.change(&ticket.issue.id, |now| {
                 if now.alarm() == ticket.alarm() { now.move_on(&workflow, is_in_use) } else { Ok(()) }
             })?;
@@ -236,6 +237,7 @@ impl Daemon {
             }
             if polls || self.problems.borrow()[Part::Chores as usize].is_empty() {
                 self.set_problems(Part::Chores, crash::caught(self.poller.do_chores(&self.station)).await.flatten());
+                self.dispatching.notify_one();
             }
             if polls && self.docket.revision().ok() != before {
                 self.office.stirred.send_replace(());

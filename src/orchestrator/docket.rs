@@ -1,5 +1,6 @@
 //! A project's tickets and their logs, as rows. Any process may change them.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,14 +11,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::ticket::{Direction, Summary, Ticket};
-use crate::config::Secrets;
+use crate::config::{Paths, Secrets};
 use crate::forge::IssueId;
 use crate::job::daemon::Post;
 use crate::protocol::SessionId;
 use crate::runtime::{Runtime, Stored};
+use crate::store::lock::SessionLock;
 use crate::store::workspaces::WorkspaceId;
 use crate::store::{Connection, Store, bodies};
-use crate::util::text;
+use crate::util::{fs, text};
 
 const LINES_KEPT: i64 = 2000;
 const LINES_SHOWN: u32 = 200;
@@ -29,6 +31,7 @@ const NUMBER: &str = "(SELECT number FROM tickets WHERE project = ?1 AND id = ?2
 pub struct Docket {
     store: Store,
     pub(super) secrets: Arc<Secrets>,
+    paths: Paths,
     project: WorkspaceId,
     /// The daemon's.
     pub post: Post,
@@ -68,7 +71,13 @@ impl Docket {
     pub fn of(runtime: &Runtime) -> Result<Self> {
         let project = runtime.board(None)?.project;
         let post = Post::at(&runtime.config.paths.home.join(format!("orchestrators/{}", project.0)));
-        Ok(Self { store: runtime.store.clone(), secrets: runtime.config.secrets.clone(), project, post })
+        Ok(Self {
+            store: runtime.store.clone(),
+            secrets: runtime.config.secrets.clone(),
+            paths: runtime.config.paths.clone(),
+            project,
+            post,
+        })
     }
 
     /// It differs after any change.
@@ -92,7 +101,7 @@ impl Docket {
     pub fn named(&self, name: &str) -> Result<Ticket> {
         let missing = || {
             format!(
-                "there is no issue \"{}\" here; `kitty orchestrator issue list` shows them",
+                "there is no issue \"{}\" here; `kitty orchestrator issue list` shows those that the workflow's states and labels let in",
                 text::headline(name, 60)
             )
         };
@@ -184,10 +193,33 @@ impl Docket {
 
     /// The operator's word. Returns the ticket as that leaves it.
     pub fn direct(&self, name: &str, direction: Direction) -> Result<Ticket> {
-        let id = self.named(name)?.issue.id;
+        let before = self.named(name)?;
+        let (id, is_theirs) = (before.issue.id.clone(), before.taken_over.is_some() && self.is_in_use(&before));
+        let wakes = matches!(direction, Direction::Resume | Direction::Retry { .. });
+        ensure!(!(is_theirs && wakes), "issue {id} is taken over; closing its session hands it back");
         let ticket = self.change(&id, |ticket| ticket.obey(direction, "the operator").map(|()| ticket.clone()))?;
         self.post.ring();
         Ok(ticket)
+    }
+
+    /// Someone has its session open.
+    pub fn is_in_use(&self, ticket: &Ticket) -> bool {
+        ticket.site.as_ref().is_some_and(|site| SessionLock::is_held(&self.paths, &site.session))
+    }
+
+    /// The one that its tickets were last taken in by. Another's issues would pass for these having gone.
+    pub fn workflow_file(&self) -> Option<PathBuf> {
+        self.post.folder.join("workflow").read_link().ok().filter(|file| file.exists())
+    }
+
+    pub fn set_workflow_file(&self, file: &Path) -> Result<()> {
+        let link = self.post.folder.join("workflow");
+        if self.workflow_file().as_deref() != Some(file) {
+            fs::create_private_dir(&self.post.folder)?;
+            std::fs::remove_file(&link).ok();
+            std::os::unix::fs::symlink(file, &link).or_else(|error| link.read_link().map(drop).map_err(|_| error))?;
+        }
+        Ok(())
     }
 
     /// Waits for a run that has been told to stop. Says whether it has.

@@ -131,7 +131,9 @@ impl Queue {
             ..stream::Config::default()
         };
         let stream = jetstream::new(self.client.clone()).get_or_create_stream(settings).await;
-        stream.map_err(|error| anyhow!("cannot use JetStream at {}: {error}. Start nats-server with -js", self.address))
+        stream.map_err(|error| {
+            anyhow!("cannot use JetStream at {}: {error}. Check that it is up, and was started with -js", self.address)
+        })
     }
 
     pub async fn consumer(&self) -> Result<PullConsumer> {

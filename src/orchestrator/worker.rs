@@ -1,5 +1,7 @@
 //! `kitty worker`: takes runs from the work queue. Commands, hooks and tokens come from its own workflow, and never from the queue.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Station;
 use super::queue::{Call, Offer, Queue};
 use super::run::{self, Assignment, Lease, Office};
+use crate::forge::Api;
 use crate::runtime::StopSignals;
 
 /// For how long one request for work stands. One that a dead worker left can swallow a run until it is redelivered.
@@ -22,6 +25,8 @@ struct Worker<'a> {
     queue: Queue,
     office: Office,
     name: String,
+    /// The offers that it is at work on.
+    taken: RefCell<HashSet<Vec<u8>>>,
     stop: CancellationToken,
     tell: &'a dyn Fn(&str),
 }
@@ -32,13 +37,23 @@ pub async fn serve(station: &Station, address: Option<&str>, slots: Option<usize
         .await?
         .context("there is no work queue; give --nats URL, or set queue.nats_url in the workflow")?;
     station.ensure_fit_for_work().await?;
+    if let Some(place) = &station.place {
+        Api::new(&station.runtime.config, place.clone()).await?.ensure_token_is_known().await?;
+    }
     let (mut signals, mut stirrings) = (StopSignals::listen()?, queue.stirrings().await?);
     let name = format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
     let slots = slots.unwrap_or(station.workflow().agent.max_concurrent_agents);
     queue.consumer().await?;
     tell(&format!("{name} takes up to {slots} at once from {}.", queue.describe()));
-    let worker =
-        Worker { station, office: Office::over(queue.clone()), queue, name, stop: CancellationToken::new(), tell };
+    let worker = Worker {
+        station,
+        office: Office::over(queue.clone()),
+        queue,
+        name,
+        taken: RefCell::default(),
+        stop: CancellationToken::new(),
+        tell,
+    };
     let listen = async {
         loop {
             tokio::select! {
@@ -77,6 +92,10 @@ impl Worker<'_> {
 
     /// The message stays on the queue until the daemon has heard the end, and is redelivered if this worker falls silent.
     async fn take(&self, message: &Message) {
+        // After an outage, the queue offers again what this worker has not let go of.
+        if !self.taken.borrow_mut().insert(message.payload.to_vec()) {
+            return;
+        }
         let keep = async {
             loop {
                 tokio::time::sleep(self.queue.ack_wait / 4).await;
@@ -90,6 +109,7 @@ impl Worker<'_> {
         // If the daemon has not heard, another worker's claim will settle it.
         let verdict = if self.stop.is_cancelled() { AckKind::Nak(None) } else { AckKind::Ack };
         message.ack_with(verdict).await.ok();
+        self.taken.borrow_mut().remove(&message.payload[..]);
     }
 
     async fn work(&self, message: &Message) {

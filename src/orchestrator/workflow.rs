@@ -331,6 +331,10 @@ fn tidied(value: Value, config: &Config, expands: bool) -> Result<Value> {
         Value::Object(fields) => {
             let field = |(name, value): (String, Value)| {
                 let name = name.to_lowercase().replace('-', "_");
+                ensure!(
+                    name != "nats_url" || !text::of_json(&value).contains('@'),
+                    "workers can read this file, so give a nats_url that has a password as a $VARIABLE"
+                );
                 let value = tidied(value, config, expands && !AS_WRITTEN.contains(&&*name)).context(name.clone())?;
                 anyhow::Ok(match value {
                     Value::String(word) if matches!(&*name, "mode" | "on_timeout") => {

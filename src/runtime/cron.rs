@@ -96,7 +96,13 @@ impl Runtime {
         {
             let answer = async { answer_to(job, session.as_ref().map_err(|error| anyhow!("{error:#}"))?).await };
             let limited = tokio::time::timeout(Duration::from_mins(job.most_minutes.into()), answer);
-            let (status, result) = match stop.run_until_cancelled(limited).await {
+            let called_off = async {
+                while !stop.is_cancelled() && !crontab.is_cancelled(run) {
+                    stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await;
+                }
+            };
+            let ending = tokio::select! { ending = limited => Some(ending), () = called_off => None };
+            let (status, result) = match ending {
                 Some(Ok(Ok(answer))) => (Status::Completed, answer),
                 Some(Ok(Err(error))) => (Status::Failed, format!("{error:#}")),
                 Some(Err(_)) => (Status::Failed, format!("It ran out of time, after {} min.", job.most_minutes)),

@@ -8,7 +8,7 @@ use super::branch::git_in;
 use super::{Base, Contract, Onlooker, Record, Remote};
 use crate::config::{self, Config, OtherAgent};
 use crate::forge::{self, Place, PullNumber};
-use crate::git::{self, Git, Layout};
+use crate::git::{self, Git};
 use crate::step::Steps;
 use crate::util::{fs, text};
 use crate::worktree::{self, Start, Worktree};
@@ -140,13 +140,8 @@ pub async fn checkout(
         }
     };
     let own = format!("refs/heads/{branch}");
-    let listing = git.run(&["worktree", "list", "--porcelain"]).await?;
-    if let Some(folder) = listing
-        .split("\n\n")
-        .filter(|tree| tree.lines().any(|line| line.strip_prefix("branch ") == Some(&own)))
-        .find_map(|tree| tree.lines().next()?.strip_prefix("worktree "))
-    {
-        ensure!(Layout::of(folder.as_ref()).is_none(), "{branch} is checked out already, in {folder}");
+    if let Some(folder) = git.folders_on(&branch).await?.first() {
+        bail!("{branch} is checked out already, in {}", folder.display());
     }
     match git.commit_of(&own).await? {
         Some(here) if git.is_ancestor(&here, &commit).await? => {

@@ -70,9 +70,12 @@ impl Action for Cron {
         let crontab = Crontab::new(&call.scope.store, &call.scope.paths, call.scope.board.project);
         Box::pin(blocking(move || {
             let said = match *self {
-                Self::Add(job) => crontab.add(*job).map(|job| format!("Added job {}", job.line())),
+                Self::Add(job) => crontab
+                    .add(*job)
+                    .and_then(|job| crontab.wake().map(|_| job))
+                    .map(|job| format!("Added job {}", job.line())),
                 Self::List => crontab.jobs().map(|jobs| Vec::from_iter(jobs.iter().map(Job::line)).join("\n")),
-                Self::Remove(job) => crontab.remove(job.id).map(|_| "Removed.".into()),
+                Self::Remove(job) => crontab.remove(job.id).map(|()| "Removed.".into()),
             };
             said.map(|said| ToolResult::saying(if said.is_empty() { "There are no jobs.".into() } else { said }))
                 .map_err(ToolError::failed)

@@ -7,6 +7,7 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../suite/support/mod.rs"]
 mod support;
+#[allow(dead_code)]
 mod timing;
 
 use std::collections::BTreeSet;

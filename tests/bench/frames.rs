@@ -6,6 +6,7 @@
 #[allow(dead_code, unused_imports, clippy::unwrap_used)]
 #[path = "../suite/support/mod.rs"]
 mod support;
+#[allow(dead_code)]
 mod timing;
 
 use support::key::*;

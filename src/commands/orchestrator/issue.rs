@@ -116,11 +116,17 @@ pub(super) async fn run(
     file: &Path,
     call: &mut Invocation<'_>,
 ) -> Result<()> {
-    if !matches!(command, Command::Add(_)) && docket.post.holder().is_none() {
+    if !matches!(command, Command::Add(_))
+        && docket.post.holder().is_none()
+        && docket.workflow_file().is_none_or(|own| own == file)
+    {
         // Whatever is wrong with the workflow is for `server start` to say.
         if let Some(workflow) = Workflow::load(file, &runtime.config).ok().filter(Workflow::is_local) {
-            let faults = orchestrator::take_in_files(docket, &runtime.config, file, &workflow).await?;
-            faults.iter().try_for_each(|fault| call.remark(fault))?;
+            let faults = orchestrator::take_in_files(docket, &runtime.config, file, &workflow).await;
+            faults
+                .unwrap_or_else(|error| vec![format!("{error:#}")])
+                .iter()
+                .try_for_each(|fault| call.remark(fault))?;
         }
     }
     let (id, direction) = match command {
@@ -176,6 +182,10 @@ const NO_DAEMON: &str = " The daemon is not running; `kitty orchestrator server 
 async fn add(draft: &Draft, runtime: &Runtime, docket: &Docket, file: &Path, call: &mut Invocation<'_>) -> Result<()> {
     let workflow = Workflow::load(file, &runtime.config)?;
     ensure!(workflow.is_local(), "this workflow's tracker is {}; write the issue there", workflow.tracker.kind);
+    let other = docket.workflow_file().filter(|own| own != file);
+    other.iter().try_for_each(|own| {
+        bail!("this project's issues are those of {}; start the daemon with this workflow first", own.display())
+    })?;
     let local = Local { folder: workflow.issues_folder(file) };
     let id = local.add(draft, |id| Ok(docket.find(id)?.is_some()))?;
     let faults = orchestrator::take_in_files(docket, &runtime.config, file, &workflow).await?;
@@ -251,7 +261,12 @@ async fn diff(runtime: &Runtime, ticket: &Ticket, file: &Path, call: &mut Invoca
     let remote = crate::ship::Remote::find(&git, config, None, None).await?.filter(|_| !ticket.issue.url.is_empty());
     let fork =
         git.run(&["merge-base", &Base::find(&git, remote.as_ref(), wanted.as_deref()).await?.commit, &tip]).await?;
-    let tree = if folder.is_ok() { git.present_tree(&config.paths.home).await? } else { tip };
+    if fork == tip && ticket.state().is_shipped() {
+        return call.report(&json!({ "diff": "" }), || format!("{} is merged.", ticket.branch));
+    }
+    // What is approved is the branch, and not what may lie about in its workspace.
+    let tree =
+        if folder.is_ok() && !ticket.state().is_shipped() { git.present_tree(&config.paths.home).await? } else { tip };
     let diff = git
         .run(&[
             "diff-tree",

@@ -31,7 +31,7 @@ pub struct Args {
 
 #[derive(Debug, clap::Args)]
 pub struct File {
-    /// [default: the running daemon's, or workflow.md here or at the project's root]
+    /// [default: the one last used, or workflow.md here or at the project's root]
     #[arg(long, global = true, value_name = "FILE")]
     workflow: Option<PathBuf>,
 }
@@ -96,12 +96,12 @@ pub struct Worker {
 impl File {
     pub fn path(&self, paths: &Paths, docket: &Docket) -> PathBuf {
         let given = self.workflow.as_ref().map(|file| config::expand(file, &paths.folder));
-        let in_use = || Some(Health::of(docket).workflow).filter(|file| file.is_absolute());
+
         let usual = [&paths.folder, &paths.origin]
             .into_iter()
             .flat_map(|folder| [USUAL_FILE, "WORKFLOW.md"].map(|name| folder.join(name)));
         given
-            .or_else(in_use)
+            .or_else(|| docket.workflow_file())
             .or_else(|| usual.into_iter().find(|file| file.exists()))
             .unwrap_or(paths.folder.join(USUAL_FILE))
     }
@@ -148,6 +148,10 @@ pub async fn work(Worker { file, nats, slots }: Worker, call: &mut Invocation<'_
 }
 
 async fn init(tracker: &str, path: PathBuf, call: &mut Invocation<'_>) -> Result<()> {
+    ensure!(
+        crate::worktree::can_be_made(&call.paths) || tracker != "local",
+        "the orchestrator needs a Git repository with a commit in it; run `git init`, and commit"
+    );
     let (shown, is_new) = (call.paths.show(&path), path.symlink_metadata().is_err());
     if is_new {
         // On a forge, its own main branch is the better guess.
@@ -171,8 +175,9 @@ async fn init(tracker: &str, path: PathBuf, call: &mut Invocation<'_>) -> Result
 fn start(runtime: &Runtime, docket: &Docket, path: PathBuf, call: &mut Invocation<'_>) -> Result<()> {
     let health = Health::of(docket);
     if health.is_running {
+        // One that is only just starting has not said yet.
         ensure!(
-            health.workflow == path,
+            health.workflow == path || health.started.is_none(),
             "the orchestrator is running already, with {}; stop it first",
             health.workflow.display()
         );

@@ -32,6 +32,9 @@ pub(super) fn list(docket: &Docket, is_wanted: impl Fn(&Summary) -> bool, call: 
             result,
         ]
     };
+    if all.iter().any(|one| one.state == orchestrator::State::Running) && docket.post.holder().is_none() {
+        call.remark("The daemon is not running. What was at work goes on at `kitty orchestrator server start`.")?;
+    }
     let heading = ["ID", "STATE", "TRIES", "COST", "TITLE", "BRANCH OR PULL REQUEST"].map(String::from);
     call.report(&all, || {
         if all.is_empty() {

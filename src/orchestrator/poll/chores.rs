@@ -17,8 +17,11 @@ pub fn key_in(body: &str) -> Option<&str> {
 impl Poller {
     /// Returns the faults.
     pub async fn do_chores(&self, station: &Station) -> Result<Vec<String>> {
-        let mut faults = Vec::new();
-        for ticket in self.docket.with_chores()? {
+        let (mut faults, mut tickets) = (Vec::new(), self.docket.with_chores()?);
+        // So that some that always fail cannot keep the rest from their turn.
+        fastrand::shuffle(&mut tickets);
+        for Ticket { issue, .. } in tickets {
+            let Some(ticket) = self.docket.find(&issue.id)? else { continue };
             let id = &ticket.issue.id;
             for chore in
                 ticket.chores.iter().filter(|chore| !matches!(chore, Chore::RemoveWorkspace(_)) || !ticket.is_out())
@@ -64,7 +67,12 @@ impl Poller {
             }
             Chore::ClosePull(_) => {}
             Chore::RemoveWorkspace(name) if *name == ticket.workspace && ticket.state().is_under_way() => {}
-            Chore::RemoveWorkspace(name) => return run::remove_workspace(station, ticket, name).await,
+            // Its ticket cannot run meanwhile, so this is not tried for ever.
+            Chore::RemoveWorkspace(name) => {
+                return run::remove_workspace(station, ticket, name)
+                    .await
+                    .or_else(|error| Ok(Some(format!("Its workspace is kept: {error:#}"))));
+            }
         }
         Ok(None)
     }

@@ -10,6 +10,7 @@ use crate::util::text;
 
 const LONGEST_COMMENT: usize = 8000;
 const MOST_EARLIER: usize = 20;
+const COURTESIES: &str = "thanks thank you thx lgtm looks good great nice work to me ok approved 1";
 const COMMANDS: &str = "kitty knows `/agent retry`, `follow-up`, `unblock`, `stop` and `answer`.";
 
 /// A comment that has not been dealt with.
@@ -24,6 +25,14 @@ pub struct Heard {
     pub is_approval: bool,
     /// The keys of kitty's own comments before it.
     follows: Vec<String>,
+}
+
+impl Heard {
+    /// Such as `Thanks, LGTM!`, which is not worth a run.
+    pub fn asks_for_nothing(&self) -> bool {
+        let words = self.body.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        words.into_iter().all(|word| COURTESIES.split(' ').any(|own| own.eq_ignore_ascii_case(word)))
+    }
 }
 
 impl Round<'_> {
@@ -63,7 +72,7 @@ impl Round<'_> {
         heard.retain(|comment| comment.is_members);
         if let latest @ [_, ..] = &heard[heard.len().saturating_sub(MOST_EARLIER)..] {
             let said = String::from_iter(latest.iter().map(|comment| ci::untrusted(&comment.described)));
-            ticket.tell(format!("Members have said this about the issue:\n{said}"));
+            ticket.tell_for_good(format!("Members have said this about the issue:\n{said}"));
         }
         Ok(())
     }
@@ -80,6 +89,11 @@ impl Round<'_> {
             (true, false) if ticket.state().is_under_way() => {
                 self.obey(ticket, Direction::Inject { text }, &comment.author, None)
             }
+            // It starts no work, but is there for the next.
+            (true, false) => ticket.tell_for_good(format!(
+                "A member has said this about the issue:\n{}",
+                ci::untrusted(&comment.described)
+            )),
             (false, true) => ticket.note(&format!(
                 "Its author is no member, so this counts only if one passes it on: {}",
                 comment.described

@@ -19,6 +19,7 @@ use super::workflow::Workflow;
 use super::{Docket, Station};
 use crate::config::Config;
 use crate::forge::{self, Api, Forge, IssueId};
+use crate::ship::ci;
 use crate::util::text;
 
 /// For how long an answer about someone's rights is believed.
@@ -52,6 +53,7 @@ struct Round<'a> {
 
 /// For a command that should not have to wait for the daemon to do it. Returns what could not be read.
 pub async fn take_in_files(docket: &Docket, config: &Config, file: &Path, workflow: &Workflow) -> Result<Vec<String>> {
+    docket.set_workflow_file(file)?;
     let tracker = Box::new(Local { folder: workflow.issues_folder(file) });
     Poller::with(docket.clone(), tracker, None).poll(workflow, &workflow.branch_prefix(config)).await
 }
@@ -100,7 +102,13 @@ impl Poller {
         }
         for ticket in unlisted.into_values() {
             let id = &ticket.issue.id;
-            match self.tracker.is_open(id).await {
+            // A merge closes the issue too, so how its pull request has ended is found out first.
+            let is_followed = async {
+                round.review(ticket).await?;
+                Ok(self.docket.find(id)?.is_some_and(|now| now.open_pull().is_some())
+                    || self.tracker.is_open(id).await?)
+            };
+            match is_followed.await {
                 Ok(true) => {}
                 Ok(false) => self.docket.change(id, |ticket| ticket.close("The issue is closed."))?,
                 Err(error) => listing.faults.push((id.clone(), error)),
@@ -129,6 +137,11 @@ fn plain(id: &IssueId) -> IssueId {
     IssueId(id.0.to_ascii_lowercase())
 }
 
+/// People write 002 for 2.
+fn is_same(one: &IssueId, other: &IssueId) -> bool {
+    one.0.trim_start_matches('0').eq_ignore_ascii_case(other.0.trim_start_matches('0'))
+}
+
 impl Round<'_> {
     async fn meet(&self, mut issue: Issue, text: &str, ticket: Option<&Ticket>) -> Result<()> {
         let (docket, text) = (&self.poller.docket, text::both_ends(text, LONGEST_TEXT));
@@ -138,7 +151,9 @@ impl Round<'_> {
             Some(ticket) => {
                 return docket.change(&ticket.issue.id, |ticket| ticket.close("The tracker no longer offers it."));
             }
-            None if !self.is_wanted(&issue) || !self.workflow.tracker.active_states.has(&issue.state) => return Ok(()),
+            None if !self.is_wanted(&issue) || !self.workflow.tracker.active_states.has(&issue.state) => {
+                return self.keep_for_later(issue, &text).await;
+            }
             None if !self.is_handed_over(&issue).await? => return Ok(()),
             None if docket.find(&issue.id)?.is_some() => {
                 docket.change(&issue.id, |ticket| ticket.reopen().map(|()| ticket.clone()))?
@@ -157,9 +172,13 @@ impl Round<'_> {
         if !takes_words {
             issue.title.clone_from(&ticket.issue.title);
         }
+        let is_rewritten = takes_words && docket.text(id)? != text::printable(&docket.secrets.redact(&text));
         let update = |ticket: &mut Ticket| {
             ticket.issue = Issue { id: id.clone(), ..issue };
-            ticket.new_text = takes_words.then(|| text.into_owned());
+            if is_rewritten && ticket.site.is_some() {
+                ticket.tell(format!("The issue has been edited, and now reads:\n{}", ci::untrusted(&text)));
+            }
+            ticket.new_text = is_rewritten.then(|| text.into_owned());
             if linked.is_some() || ticket.state() != State::Blocked {
                 ticket.set_obstacle(self.obstacle(ticket, &linked.unwrap_or_default()))?;
             }
@@ -180,8 +199,33 @@ impl Round<'_> {
         self.review(&trial).await.context("its pull request")
     }
 
+    /// A stranger's issue is kept as it is when a member hands it over, even if it is not yet its turn.
+    async fn keep_for_later(&self, issue: Issue, text: &str) -> Result<()> {
+        let Poller { docket, .. } = self.poller;
+        let is_in_question =
+            issue.labels.iter().any(|label| self.hands_over(label)) && docket.find(&issue.id)?.is_none();
+        if is_in_question && !self.poller.is_member(&issue.author, false).await? && self.is_handed_over(&issue).await? {
+            let mut ticket = self.ticket_for(Issue { stamp: String::new(), ..issue }, text);
+            ticket.close("The tracker does not offer it yet.").and_then(|()| docket.add(ticket))?;
+        }
+        Ok(())
+    }
+
+    fn hands_over(&self, label: &str) -> bool {
+        self.workflow.tracker.require_any_labels.has(label) || label.eq_ignore_ascii_case(USUAL_LABEL)
+    }
+
+    fn ticket_for(&self, issue: Issue, text: &str) -> Ticket {
+        // Its branch is named for its title.
+        Ticket::new(
+            Issue { title: self.poller.docket.secrets.redact(&issue.title).into(), ..issue },
+            text.into(),
+            self.branch_prefix,
+        )
+    }
+
     async fn take_on(&self, issue: Issue, text: &str) -> Result<()> {
-        let mut ticket = Ticket::new(issue, text.into(), self.branch_prefix);
+        let mut ticket = self.ticket_for(issue, text);
         self.read_earlier_comments(&mut ticket).await?;
         let linked = self.poller.tracker.blockers(&ticket.issue.id).await?;
         ticket.set_obstacle(self.obstacle(&ticket, &linked))?;
@@ -204,13 +248,12 @@ impl Round<'_> {
 
     /// A member has written it, or has labelled it. A form can put a label on a stranger's issue, so it is asked who did.
     async fn is_handed_over(&self, issue: &Issue) -> Result<bool> {
-        let (poller, required) = (self.poller, &self.workflow.tracker.require_any_labels);
+        let poller = self.poller;
         if poller.refused.borrow().get(&issue.id) == Some(issue) {
             return Ok(false);
         }
         let mut is_it = poller.is_member(&issue.author, false).await?;
-        for label in issue.labels.iter().filter(|label| required.has(label) || label.eq_ignore_ascii_case(USUAL_LABEL))
-        {
+        for label in issue.labels.iter().filter(|label| self.hands_over(label)) {
             is_it = is_it || self.is_members_label(issue, label).await? == Some(true);
         }
         if !is_it {
@@ -242,9 +285,11 @@ impl Round<'_> {
             return Some(format!("It has the label {}.", Ticket::BLOCKED_LABEL));
         }
         // Linear lists only those that are open, and they may be in other projects.
-        let is_open = |id: &&IssueId| self.open.contains(&plain(id)) || self.workflow.tracker.kind == "linear";
+        let is_open =
+            |id: &&IssueId| self.open.iter().any(|open| is_same(open, id)) || self.workflow.tracker.kind == "linear";
         let mut names =
             Vec::from_iter(ticket.issue.blocked_by.iter().filter(is_open).chain(linked).map(IssueId::to_string));
+        names.retain(|name| !name.eq_ignore_ascii_case(&ticket.issue.id.0));
         names.sort();
         names.dedup();
         let applies = !names.is_empty() && !ticket.is_unblocked && ticket.counts.runs == 0;

@@ -15,16 +15,21 @@ const LIMIT_TOLD: &str = "limit of";
 
 impl Round<'_> {
     pub(super) async fn review(&self, ticket: &Ticket) -> Result<()> {
-        let (Some(forge), Some(number)) = (&self.poller.forge, ticket.open_pull()) else { return Ok(()) };
+        // One that is closed can be opened again.
+        let followed = |ticket: &Ticket| ticket.pull.as_ref().filter(|pull| !pull.is_merged).map(|pull| pull.number);
+        let (Some(forge), Some(number)) = (&self.poller.forge, followed(ticket)) else { return Ok(()) };
         let (settings, pull) = (&self.workflow.review_feedback, forge.pull(number).await?);
         let change = |change: &dyn Fn(&mut Ticket) -> Result<()>| {
             // It may have been reset while the forge was asked.
             self.poller
                 .docket
-                .change(&ticket.issue.id, |now| if now.open_pull() == Some(number) { change(now) } else { Ok(()) })
+                .change(&ticket.issue.id, |now| if followed(now) == Some(number) { change(now) } else { Ok(()) })
         };
-        if pull.state != forge::State::Open {
-            return change(&|ticket| ticket.end_pull(pull.state == forge::State::Merged));
+        match (pull.state, ticket.open_pull()) {
+            (forge::State::Closed, None) => return Ok(()),
+            (forge::State::Open, None) => change(&Ticket::reopen_pull)?,
+            (forge::State::Open, Some(_)) => {}
+            (state, _) => return change(&|ticket| ticket.end_pull(state == forge::State::Merged)),
         }
         let comments = self.sift(forge.comments(&Thread::Pull(number)).await?, ticket, true).await?;
         let wants_ci = settings.enabled && settings.include_ci_failures && ticket.state().is_shipped();
@@ -38,11 +43,8 @@ impl Round<'_> {
                     continue;
                 } else if comment.is_approval && now.state() == State::PendingReview {
                     now.obey(Direction::Approve, &comment.author)?;
-                } else if settings.enabled
-                    && !comment.is_approval
-                    && !comment.body.is_empty()
-                    && now.open_pull().is_some()
-                {
+                }
+                if settings.enabled && !comment.asks_for_nothing() && now.open_pull().is_some() {
                     now.note(&format!("Feedback: {}", comment.described));
                     now.feedback.push(comment.described.clone());
                 }

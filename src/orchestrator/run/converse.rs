@@ -9,7 +9,7 @@ use crate::config::{Flags, Key, asset};
 use crate::orchestrator::ticket::{Ending, News, Report, Site};
 use crate::protocol::{Answer, Command, Delivery, Entry, Event, Outcome, Question, QuestionKind, SessionId};
 use crate::runtime::{Attendance, Runtime, Session};
-use crate::ship::ci;
+
 use crate::util::text;
 
 const GO_ON: &str = "You were stopped before you had finished. Look at how things stand, and go on.";
@@ -26,13 +26,13 @@ impl Run<'_> {
         runtime: &Runtime,
         id: &mut Option<SessionId>,
         rules: &str,
-        complaint: Option<String>,
+        upset: Option<String>,
     ) -> Result<String> {
         let mut parts = Vec::new();
         let session = match id {
             Some(id) => {
                 match runtime.final_answer(id)? {
-                    Some(answer) if complaint.is_none() && self.news.borrow().iter().all(|news| news.is_told) => {
+                    Some(answer) if upset.is_none() && self.news.borrow().iter().all(|news| news.is_told) => {
                         return Ok(answer);
                     }
                     Some(_) => {}
@@ -56,9 +56,7 @@ impl Run<'_> {
                 runtime.start(Attendance::Attended)?
             }
         };
-        parts.extend(complaint.map(|why| {
-            format!("The work has not passed kitty's gate. Mend it. {}\n{}", ci::UNTRUSTED, ci::untrusted(&why))
-        }));
+        parts.extend(upset);
         let own = id.insert(session.id().clone()).clone();
         let site = Site {
             session: own.clone(),

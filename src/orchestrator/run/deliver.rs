@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::workspace::with_identity;
 use super::{Early, Run, lacking};
+use crate::git::Git;
 use crate::orchestrator::station::quietly;
 use crate::orchestrator::ticket::{Ending, Pull, Report, Shipment, inert};
 use crate::orchestrator::tracker::Issue;
@@ -26,6 +27,7 @@ impl Run<'_> {
         if let Some(why) = self.hook(steps, Hook::PreCommit, None).await? {
             return Ok(Err(why));
         }
+        finish_merge(steps).await?;
         let (mut branch, mut plan, delivery) = match ship::prepare(steps, &options, false, onlooker).await {
             Err(fault) if fault.is::<Disorder>() => return Ok(Err(fault.to_string())),
             prepared => prepared?,
@@ -50,7 +52,8 @@ impl Run<'_> {
             self.report(Report::Note(why)).await;
         }
         self.report(Report::Note(format!("The report is in {}", shipped.report.display()))).await;
-        let pull = shipped.pull.zip(shipped.url).map(|(number, url)| Pull { number, url, is_open: true });
+        let pull =
+            shipped.pull.zip(shipped.url).map(|(number, url)| Pull { number, url, is_open: true, is_merged: false });
         Ok(Ok(Shipment { commit: shipped.commit, pull, summary: summary.into() }))
     }
 
@@ -115,10 +118,19 @@ impl Run<'_> {
     }
 }
 
+/// One that the agent has begun and resolved, as it must when the base has moved into conflict. The gate comes after.
+async fn finish_merge(steps: &Steps) -> Result<()> {
+    let git = Git::at(&steps.scope.paths.workspace);
+    if git.commit_of("MERGE_HEAD").await?.is_some() && git.status().await?.conflicted.is_empty() {
+        with_identity(git).await?.run(&["commit", "--quiet", "--no-edit"]).await?;
+    }
+    Ok(())
+}
+
 fn complaint(plan: &Plan) -> Result<Option<String>> {
     let words = |blocker: &ship::Blocker| {
         // The advice about options is for a person at `kitty finish`.
-        let message = [", or add --allow", ". If none is real, add --allow"]
+        let message = [", or add --allow", ". If none is real, add --allow", "; add --base"]
             .iter()
             .fold(&*blocker.message, |message, advice| message.split(advice).next().unwrap_or(message));
         format!("[{}] {message}", blocker.code)

@@ -14,15 +14,18 @@ use anyhow::Result;
 pub use office::{Assignment, Lease, Office, Orders};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use workspace::Workplace;
 pub use workspace::remove as remove_workspace;
 
 use super::Station;
 use super::station::at_bench;
 use super::ticket::{Ending, News, Report};
 use super::workflow::{Facts, Hook, Workflow};
+use crate::config::REDACTED;
 use crate::protocol::{CallId, CallStatus, ToolCall};
 use crate::runtime::{Runtime, crash, transcript};
 use crate::sandbox::hints;
+use crate::ship::ci;
 use crate::step::{Caller, Limits, Steps};
 
 /// For what is under way to notice that it is to stop.
@@ -82,11 +85,11 @@ impl Run<'_> {
         let known =
             self.job.ticket.site.as_ref().and_then(|site| self.station.runtime.session(Some(&site.session.0)).ok());
         let mut session = known.map(|stored| stored.id);
-        let (runtime, rules) = self.prepare_workspace(session.is_some()).await?;
+        let Workplace { runtime, rules, mut upset } = self.prepare_workspace(session.is_some()).await?;
         self.hook_alone(&runtime, Hook::BeforeRun).await?.map_or(Ok(()), |why| Err(Early(Ending::Failed(why))))?;
-        let mut complaint = None;
+        let mut complaint = String::new();
         for _ in 0..=self.workflow.agent.max_gate_retries {
-            let answer = self.converse(&runtime, &mut session, &rules, complaint.take()).await;
+            let answer = self.converse(&runtime, &mut session, &rules, upset.take()).await;
             if !self.cancel.is_cancelled()
                 && let Some(why) = self.hook_alone(&runtime, Hook::AfterRun).await?
             {
@@ -97,11 +100,16 @@ impl Run<'_> {
                 Ok(shipment) => return Ok(Ending::Shipped(shipment)),
                 Err(why) => {
                     self.report(Report::Note(format!("The gate is not passed: {why}"))).await;
-                    complaint = Some(why);
+                    upset = Some(format!(
+                        "The work has not passed kitty's gate. Mend it. {}\n{}",
+                        ci::UNTRUSTED,
+                        ci::untrusted(&why)
+                    ));
+                    complaint = format!("{why}\nThe agent's last words: {answer}");
                 }
             }
         }
-        Ok(Ending::GateFailed(complaint.unwrap_or_default()))
+        Ok(Ending::GateFailed(complaint))
     }
 
     /// Returns once it is to stop.
@@ -163,7 +171,9 @@ async fn hook(
         ("ISSUE_BRANCH", &ticket.branch),
         ("PULL_REQUEST_URL", pull.or(ticket.pull.as_ref().map(|pull| &*pull.url)).unwrap_or_default()),
     ];
-    let quoted = variables.map(|(name, value)| format!(" {name}='{}'", value.replace('\'', r"'\''")));
+    // Policy refuses a command that has the stand-in for a secret in it.
+    let quoted =
+        variables.map(|(name, value)| format!(" {name}='{}'", value.replace(REDACTED, "…").replace('\'', r"'\''")));
     let arguments = serde_json::json!({
         "command": format!("export{}\nset -e\n{script}", quoted.concat()),
         "cwd": steps.scope.paths.workspace.to_string_lossy(),

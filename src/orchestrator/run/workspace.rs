@@ -16,12 +16,23 @@ use crate::store::lock::SessionLock;
 use crate::util::text;
 use crate::worktree::{self, Start, Worktree};
 
+const MADE_AGAIN: &str =
+    "The workspace had gone, and has been made again. Whatever was not committed is lost, so look at how things stand.";
+const REWRITTEN: &str = "Someone has rewritten the branch, and the workspace now has their version. Look at how things stand, and do not bring back what they removed.";
+
+pub struct Workplace {
+    pub runtime: Runtime,
+    /// What its agent should know of the project's terms.
+    pub rules: String,
+    /// Why it is not as its agent left it.
+    pub upset: Option<String>,
+}
+
 impl Run<'_> {
-    /// Returns the runtime in there, and what its agent should know of the project's terms.
-    pub(super) async fn prepare_workspace(&self, has_session: bool) -> Result<(Runtime, String)> {
+    pub(super) async fn prepare_workspace(&self, has_session: bool) -> Result<Workplace> {
         let (Station { runtime, .. }, workflow) = (self.station, &self.workflow);
         let source = self.station.runtime_in(&runtime.config.paths.workspace, workflow)?;
-        let (worktree, mut base, is_new) =
+        let (worktree, mut base, is_new, upset) =
             at_bench(&source, None, async |steps| self.make_worktree(steps, has_session).await).await?;
         let runtime = self.station.runtime_in(&worktree.path, workflow)?;
         runtime.board(None)?.set_apart()?;
@@ -35,10 +46,17 @@ impl Run<'_> {
         if let paths @ [_, ..] = &workflow.agent.allowed_changed_files.0[..] {
             rules += &format!("\n\nChange no files but these:\n- {}", paths.join("\n- "));
         }
-        Ok((runtime, rules))
+        if let Some(upset) = upset {
+            self.report(Report::Note(upset.into())).await;
+        }
+        Ok(Workplace { runtime, rules, upset: upset.map(Into::into) })
     }
 
-    async fn make_worktree(&self, steps: &Steps, has_session: bool) -> Result<(Worktree, Base, bool)> {
+    async fn make_worktree(
+        &self,
+        steps: &Steps,
+        has_session: bool,
+    ) -> Result<(Worktree, Base, bool, Option<&'static str>)> {
         let (scope, ticket, wanted) = (&steps.scope, &self.job.ticket, self.workflow.workspace.base_branch.as_deref());
         let git = Git::at(&scope.paths.workspace).without_questions();
         let (mut remote, mut pushed) = (None, None);
@@ -56,12 +74,17 @@ impl Run<'_> {
         let mut worktree = match known {
             Some(worktree) => worktree,
             None => {
+                ensure_not_in_use(&git, ticket).await?;
                 let start = Start::At { branch: ticket.branch.clone(), commit: base.commit.clone(), may_exist: true };
                 worktree::create(scope, Some(&ticket.workspace), start).await?
             }
         };
-        if let Some(pushed) = pushed {
-            catch_up(&worktree, &pushed, has_session).await?;
+        let is_whole = !is_new || Git::at(&worktree.path).commit_of("HEAD").await? == ticket.commit;
+        let mut upset = (has_session && !is_whole).then_some(MADE_AGAIN);
+        if let Some(pushed) = pushed
+            && catch_up(&worktree, &pushed, ticket.commit.as_deref(), has_session).await?
+        {
+            upset = Some(REWRITTEN);
         }
         if let Some(why) = worktree.get_ready(steps, &self.cancel).await? {
             self.report(Report::Note(why)).await;
@@ -70,21 +93,36 @@ impl Run<'_> {
         let mut record = Record::of(scope, &ticket.branch)?;
         (record.goal, record.base) = (Some(ticket.issue.title.clone()), wanted.map(Into::into));
         (record.pull, record.url) = (pull.or(record.pull), url.or(record.url));
-        record.save(scope, &ticket.branch).map(|()| (worktree, base, is_new))
+        record.save(scope, &ticket.branch).map(|()| (worktree, base, is_new, upset))
     }
 }
 
-/// Takes in what a person, or another worker, has pushed to its branch.
-async fn catch_up(worktree: &Worktree, pushed: &str, has_session: bool) -> Result<()> {
-    let git = with_identity(Git::at(&worktree.path)).await?;
-    if git.is_ancestor(pushed, "HEAD").await? {
-        return Ok(());
-    } else if !has_session {
-        // Whatever is here is from a run that another has overtaken.
-        git.run(&["stash", "push", "--quiet", "--include-untracked"]).await?;
-        return git.run(&["reset", "--quiet", "--hard", pushed]).await.map(drop);
+/// A commit would move it under whoever has it checked out. Another worker's workspace has the same name as this one's.
+async fn ensure_not_in_use(git: &Git, ticket: &Ticket) -> Result<()> {
+    match git.folders_on(&ticket.branch).await?.iter().find(|folder| !folder.ends_with(&ticket.workspace)) {
+        Some(folder) => bail!(Early(Ending::Stuck(format!(
+            "Its branch is checked out in {}. Switch that to another, and retry it.",
+            folder.display()
+        )))),
+        None => Ok(()),
     }
-    let Err(error) = git.run(&["merge", "--quiet", "--no-edit", "--autostash", pushed]).await else { return Ok(()) };
+}
+
+/// Takes in what a person, or another worker, has pushed to its branch. Says whether they have taken out what was `shipped`.
+async fn catch_up(worktree: &Worktree, pushed: &str, shipped: Option<&str>, has_session: bool) -> Result<bool> {
+    let git = with_identity(Git::at(&worktree.path)).await?;
+    let is_rewritten = match shipped {
+        Some(shipped) => git.is_ancestor(shipped, "HEAD").await? && !git.is_ancestor(shipped, pushed).await?,
+        None => false,
+    };
+    if !is_rewritten && git.is_ancestor(pushed, "HEAD").await? {
+        return Ok(false);
+    } else if is_rewritten || !has_session {
+        // Whatever is here has been overtaken.
+        git.run(&["stash", "push", "--quiet", "--include-untracked"]).await?;
+        return git.run(&["reset", "--quiet", "--hard", pushed]).await.map(|_| is_rewritten);
+    }
+    let Err(error) = git.run(&["merge", "--quiet", "--no-edit", "--autostash", pushed]).await else { return Ok(false) };
     git.ask(&["merge", "--abort"]).await?;
     bail!(Early(Ending::Stuck(format!(
         "What has been pushed to its branch cannot be merged with the work in {}. Take it over and merge them, or reset it. {error:#}",

@@ -68,7 +68,7 @@ impl Ticket {
                 let hint = said(who, "adds", &text)?;
                 if !self.news.iter().any(|news| news.text == hint && !news.is_told) {
                     self.note(&hint);
-                    self.tell(hint);
+                    self.tell_for_good(hint);
                 }
                 Ok(())
             }
@@ -113,9 +113,10 @@ impl Ticket {
     }
 
     pub(super) fn answer(&mut self, words: String) -> Result<()> {
-        self.question = None;
         self.note(&words);
-        self.tell(words);
+        // It may have been a child agent's, and that has gone.
+        let asked = self.question.take().map(|question| question.text).unwrap_or_default();
+        self.tell_for_good(format!("The question was: {asked}\n{words}"));
         if self.state == State::Waiting { self.wake("Its question is settled.") } else { Ok(()) }
     }
 
@@ -135,7 +136,7 @@ impl Ticket {
                 "You are asked to follow up. Look again at the issue and at your work, and do what is left.".into(),
             );
         }
-        words.into_iter().for_each(|words| self.tell(words));
+        words.into_iter().for_each(|words| self.tell_for_good(words));
         if mode == Retry::Followup {
             self.tell_feedback(usize::MAX);
         }
@@ -154,7 +155,9 @@ impl Ticket {
         let Counts { attempts, runs, reruns, resets, news, .. } = self.counts;
         self.counts = Counts { attempts, runs, reruns, resets: resets + 1, news, ..Counts::default() };
         (self.site, self.pull, self.commit, self.question, self.earlier_cost) = (None, None, None, None, self.cost);
-        (self.news, self.feedback, self.summary) = Default::default();
+        self.news.retain(|news| news.lasts);
+        self.news.iter_mut().for_each(|news| news.is_told = false);
+        (self.feedback, self.summary) = Default::default();
         // The issue may have been rewritten, so the poller is to read it again first.
         self.issue.stamp.clear();
         self.name_workspace(&prefix);
@@ -208,7 +211,7 @@ impl Ticket {
 
     /// The tracker has closed it, or no longer offers it.
     pub fn close(&mut self, why: &str) -> Result<()> {
-        self.is_closed = true;
+        (self.is_closed, self.before_closing) = (true, Some((self.state, self.reason.clone(), self.question.clone())));
         match self.state {
             State::PendingReview => self.go(State::Completed, why)?,
             State::Completed | State::Abandoned => {}
@@ -218,14 +221,34 @@ impl Ticket {
         Ok(())
     }
 
+    /// It stands as it stood, so that nothing that a person had stopped, or had yet to judge, goes ahead.
     pub fn reopen(&mut self) -> Result<()> {
         self.is_closed = false;
-        if self.state == State::Abandoned { self.retry(Retry::Followup, None, "the tracker") } else { Ok(()) }
+        let Some((state, reason, question)) = self.before_closing.take() else { return Ok(()) };
+        (self.state, self.reason, self.question) = (state, reason, question);
+        self.note(&format!("[{}] The tracker has it again.", state.name()));
+        if matches!(state, State::Running | State::Pending) { self.wake("It goes on where it was.") } else { Ok(()) }
+    }
+
+    pub fn reopen_pull(&mut self) -> Result<()> {
+        self.pull.iter_mut().for_each(|pull| pull.is_open = true);
+        let why = "Its pull request is open again.";
+        if self.news.iter().any(|news| news.number > self.counts.news_shipped) {
+            self.wake(why)
+        } else {
+            self.go(State::Completed, why)
+        }
     }
 
     pub fn end_pull(&mut self, is_merged: bool) -> Result<()> {
-        self.pull.iter_mut().for_each(|pull| pull.is_open = false);
-        self.feedback.clear();
+        self.pull.iter_mut().for_each(|pull| (pull.is_open, pull.is_merged) = (false, is_merged));
+        if !is_merged {
+            self.comment(
+                None,
+                "kitty's pull request was closed. A member can reopen it, or answer `/agent retry` for a new one."
+                    .into(),
+            );
+        }
         self.tidy();
         let (state, why) = match is_merged {
             true => (State::Completed, "Its pull request is merged."),

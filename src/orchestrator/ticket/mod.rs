@@ -21,6 +21,9 @@ use crate::util::text;
 /// Time for the person's workbench to open a session that they have taken over.
 const TAKEOVER_GRACE: Duration = Duration::from_secs(3);
 const LONGEST_REASON: usize = 4000;
+const MOST_NEWS: usize = 40;
+/// After this many in a row, an outage may well be no passing one.
+const OUTAGES_IN_PATIENCE: u32 = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -79,6 +82,8 @@ pub struct Ticket {
     pub chores: Vec<Chore>,
     /// The tracker no longer has it open, or no longer offers it.
     pub is_closed: bool,
+    /// How it stood before that, for if it comes back.
+    before_closing: Option<(State, String, Option<Question>)>,
     /// For its log, once the change is saved.
     #[serde(skip)]
     pub notes: Vec<String>,
@@ -101,6 +106,8 @@ pub struct Counts {
     pub fixes: u32,
     pub questions: u32,
     pub news: u32,
+    /// How much news there had been when it was last shipped.
+    pub news_shipped: u32,
 }
 
 /// Where its agent works.
@@ -118,6 +125,8 @@ pub struct Pull {
     pub number: PullNumber,
     pub url: String,
     pub is_open: bool,
+    #[serde(default)]
+    pub is_merged: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +134,9 @@ pub struct News {
     pub number: u32,
     pub text: String,
     pub is_told: bool,
+    /// It is part of what is wanted, so every later session is told it too.
+    #[serde(default)]
+    pub lasts: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -269,7 +281,15 @@ impl Ticket {
 
     pub fn tell(&mut self, text: String) {
         self.counts.news += 1;
-        self.news.push(News { number: self.counts.news, text, is_told: false });
+        self.news.push(News { number: self.counts.news, text, is_told: false, lasts: false });
+    }
+
+    pub fn tell_for_good(&mut self, text: String) {
+        self.tell(text);
+        self.news.last_mut().into_iter().for_each(|news| news.lasts = true);
+        if let Some(oldest) = self.news.iter().position(|news| news.is_told).filter(|_| self.news.len() > MOST_NEWS) {
+            self.news.remove(oldest);
+        }
     }
 
     /// On its pull request, or else on the issue. Returns the comment's key.
@@ -285,7 +305,8 @@ impl Ticket {
 
     /// Its rank in the line for a slot, if it is in that. It is negative while the issue is yet to be read again.
     pub fn turn(&self) -> Option<i64> {
-        (self.state == State::Queued && self.holder.is_none()).then(|| match self.counts.runs {
+        let is_being_tidied = self.chores.contains(&Chore::RemoveWorkspace(self.workspace.clone()));
+        (self.state == State::Queued && self.holder.is_none() && !is_being_tidied).then(|| match self.counts.runs {
             _ if self.issue.stamp.is_empty() => -1,
             0 => 1 + i64::from(self.issue.priority.unwrap_or(u32::MAX)),
             // What has been begun is finished first.
@@ -307,9 +328,9 @@ impl Ticket {
     pub fn summary(&self) -> Summary {
         let is_stuck = match self.state {
             State::Waiting | State::Paused | State::PendingReview | State::VerificationFailed => true,
-            State::Failed => self.retry_at.is_none(),
+            State::Failed => self.retry_at.is_none() || self.counts.outages >= OUTAGES_IN_PATIENCE,
             State::Abandoned => self.pull.as_ref().is_none_or(|pull| pull.is_open),
-            State::Completed => !self.feedback.is_empty(),
+            State::Completed => !self.feedback.is_empty() && self.open_pull().is_some(),
             _ => false,
         };
         Summary {

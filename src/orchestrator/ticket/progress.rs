@@ -169,8 +169,10 @@ impl Ticket {
     }
 
     fn ship(&mut self, Shipment { commit, pull, summary }: Shipment, workflow: &Workflow) -> Result<()> {
-        let (has_changed, was_asked) =
-            (self.commit.as_ref() != Some(&commit), self.news.iter().any(|news| news.is_told));
+        let (has_changed, was_asked) = (
+            self.commit.as_ref() != Some(&commit),
+            self.news.iter().any(|news| news.is_told && news.number > self.counts.news_shipped),
+        );
         match (&pull, self.open_pull()) {
             (Some(pull), None) => _ = self.comment(None, format!("kitty has opened {} for this.", pull.url)),
             (_, Some(number)) if was_asked && workflow.review_feedback.reply_to_comments => {
@@ -186,10 +188,17 @@ impl Ticket {
         let place = pull.as_ref().map_or(format!("The work is on {}.", self.branch), |pull| pull.url.clone());
         (self.commit, self.pull, self.summary) = (Some(commit), pull, text::both_ends(&summary, 4000).into());
         (self.counts.failures, self.counts.outages) = (0, 0);
-        self.news.retain(|news| !news.is_told);
+        let has_more = self.news.iter().any(|news| !news.is_told);
+        self.counts.news_shipped = self
+            .news
+            .iter()
+            .filter(|news| news.is_told)
+            .map(|news| news.number)
+            .fold(self.counts.news_shipped, u32::max);
+        self.news.retain(|news| !news.is_told || news.lasts);
         let needs_review = (workflow.is_local() || workflow.agent.review_required) && !workflow.agent.auto_approve;
         match self.state {
-            State::Running if !self.news.is_empty() => self.wake("More has been asked of it."),
+            State::Running if has_more => self.wake("More has been asked of it."),
             State::Running if needs_review => self.go(State::PendingReview, &place),
             State::Running => self.complete(&place),
             _ => Ok(()),

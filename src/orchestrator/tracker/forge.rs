@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Issue, Listing, Tracker};
+use super::{Issue, Listing, Tracker, named_blockers};
 use crate::forge::{self, Comment, Forge, IssueId, Rights, Thread};
 
 pub struct OnForge(pub Arc<dyn Forge>);
@@ -55,18 +55,4 @@ impl Tracker for OnForge {
     async fn comment(&self, id: &IssueId, body: &str) -> Result<()> {
         self.0.comment(&Thread::Issue(id.clone()), body).await
     }
-}
-
-/// From lines such as `Blocked by #3 and #4`.
-fn named_blockers(body: &str) -> Vec<IssueId> {
-    let is_about_blockers = |line: &&str| {
-        let start = line.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
-        ["blocked by", "blocked-by", "depends on"].iter().any(|words| start.starts_with(words))
-    };
-    let words = body.lines().filter(is_about_blockers).flat_map(|line| line.split([' ', ',', ':', '*']));
-    words
-        .filter_map(|word| {
-            Some(IssueId(word.strip_prefix('#')?.trim_end_matches(|c: char| !c.is_alphanumeric()).into()))
-        })
-        .collect()
 }

@@ -98,7 +98,9 @@ fn person(user: &Value) -> String {
 }
 
 fn is_open(issue: &Value) -> bool {
-    issue["archivedAt"].is_null() && !ENDED.iter().any(|kind| issue["state"]["type"] == *kind)
+    issue["archivedAt"].is_null()
+        && issue["trashed"] != true
+        && !ENDED.iter().any(|kind| issue["state"]["type"] == *kind)
 }
 
 #[async_trait]

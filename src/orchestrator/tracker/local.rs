@@ -1,16 +1,16 @@
 //! Issues as Markdown files in a folder. A file's name is its id.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Issue, Listing, Tracker};
+use super::{Issue, Listing, Tracker, named_blockers};
 use crate::config::front_matter;
 use crate::forge::IssueId;
 use crate::orchestrator::workflow::Names;
@@ -32,7 +32,7 @@ struct Fields {
     labels: Names,
     assignee: Names,
     priority: Value,
-    #[serde(alias = "blocked-by", alias = "depends_on")]
+    #[serde(alias = "blocked-by", alias = "blockedby", alias = "depends_on")]
     blocked_by: Names,
 }
 
@@ -68,6 +68,12 @@ impl Local {
         let contents =
             format!("---\ntitle: {}\nstate: open\n{}---\n\n{whole}{body}\n", json!(title), String::from_iter(more));
         ensure!(contents.len() < 1 << 20, "an issue can be up to 1 MB");
+        for id in &draft.blocked_by {
+            ensure!(
+                self.file_of(&IssueId(id.trim_start_matches('#').into()))?.is_some(),
+                "there is no issue {id} for it to wait for"
+            );
+        }
         std::fs::create_dir_all(&self.folder).with_context(|| format!("cannot create {}", self.folder.display()))?;
         let mut file = tempfile::Builder::new()
             .prefix(".")
@@ -95,10 +101,9 @@ impl Local {
             entries => entries.with_context(|| format!("cannot read {}", self.folder.display()))?,
         };
         let named = |path: PathBuf| {
-            let name = path
-                .file_stem()?
-                .to_str()
-                .filter(|name| !name.starts_with('.') && !name.eq_ignore_ascii_case("readme"))?;
+            let name = path.file_stem()?.to_str().filter(|name| {
+                !name.starts_with(['.', '_']) && !["readme", "template"].contains(&&*name.to_lowercase())
+            })?;
             path.extension()?.eq_ignore_ascii_case("md").then(|| (IssueId(name.into()), path.clone()))
         };
         let mut files = Vec::from_iter(entries.flatten().filter_map(|entry| named(entry.path())));
@@ -131,7 +136,14 @@ fn read(id: IssueId, path: &Path) -> Result<(Issue, String)> {
         state: fields.state.unwrap_or("open".into()),
         labels: fields.labels.0,
         assignees: fields.assignee.0,
-        blocked_by: fields.blocked_by.0.iter().map(|id| IssueId(id.trim_start_matches('#').into())).collect(),
+        // To YAML, `blocked_by: #2` is a comment.
+        blocked_by: fields
+            .blocked_by
+            .0
+            .iter()
+            .map(|id| IssueId(id.trim_start_matches('#').into()))
+            .chain(named_blockers(&contents))
+            .collect(),
         id,
         priority,
         stamp,
@@ -147,8 +159,20 @@ impl Tracker for Local {
     }
 
     async fn list(&self, known: &HashMap<&IssueId, &Issue>) -> Result<Listing> {
-        let mut listing = Listing::default();
+        // As in the middle of a stash or a checkout.
+        ensure!(
+            known.is_empty() || self.folder.is_dir(),
+            "{} has gone; put it back, or make it again",
+            self.folder.display()
+        );
+        let (mut listing, mut names) = (Listing::default(), HashSet::new());
         for (id, path) in self.files()? {
+            if !names.insert(id.0.to_ascii_lowercase()) {
+                listing
+                    .faults
+                    .push((id, anyhow!("{} differs from another file only in letter case; rename it", path.display())));
+                continue;
+            }
             let same = known.get(&id).filter(|known| Some(&known.stamp) == fs::stamp(&path).as_ref());
             match same.map_or_else(|| read(id.clone(), &path), |issue| Ok(((*issue).clone(), String::new()))) {
                 Ok(found) => listing.issues.push(found),

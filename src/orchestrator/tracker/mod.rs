@@ -89,3 +89,17 @@ impl Issue {
         self.labels.iter().any(|own| own.eq_ignore_ascii_case(label))
     }
 }
+
+/// From lines such as `Blocked by #3 and #4`.
+fn named_blockers(body: &str) -> Vec<IssueId> {
+    let is_about_blockers = |line: &&str| {
+        let start = line.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase().replace(['_', '-'], " ");
+        ["blocked by", "depends on"].iter().any(|words| start.starts_with(words))
+    };
+    let words = body.lines().filter(is_about_blockers).flat_map(|line| line.split([' ', ',', ':', '*', '[']));
+    words
+        .filter_map(|word| {
+            Some(IssueId(word.strip_prefix('#')?.trim_end_matches(|c: char| !c.is_alphanumeric()).into()))
+        })
+        .collect()
+}

@@ -161,7 +161,7 @@ impl Issues {
                         "Go on, with instructions",
                         asking(format!("Follow up on issue {id}"), "What is to be done?".into(), "retry", "--message"),
                     ),
-                    choice("Close its pull request, and start afresh", "retry", &["--mode=reset"]),
+                    choice("Start afresh on a new branch, and close any pull request", "retry", &["--mode=reset"]),
                 ];
                 cx.open(
                     Picker::new(format!("Run issue {id} again"), unblock.into_iter().chain(entries)).note(issue.title),

@@ -49,6 +49,12 @@ fn missed_runs_come_to_one_however_many_schedulers_start_and_runs_never_overlap(
     assert_eq!(desk.line("touch go; kitty cron run 1").ok().out, "Done.\n");
     desk.line("kitty cron remove 1; kitty cron remove 1").fails(1, "no job 1");
     assert_eq!((statuses(&desk), model.count()), ("failed skipped skipped completed".into(), 3));
+
+    desk.line("rm go; kitty cron add 'in 1s' Wait").ok();
+    until("it runs", || model.count() == 4);
+    desk.line("kitty cron remove 2").ok();
+    until("nothing is left running", || desk.processes().is_empty());
+    assert_has(statuses(&desk), "completed cancelled");
 }
 
 #[test]

@@ -126,3 +126,47 @@ fn a_takeover_pauses_the_worker_opens_its_session_and_hands_it_back() {
         ("By hand".into(), "work\n".into())
     );
 }
+
+#[test]
+fn files_that_go_and_come_back_or_another_workflow_change_nothing_that_a_person_has_decided() {
+    let model = Model::answering(asks_once);
+    let desk = desk_with(&model, "");
+    desk.line("for title in Done Stopped Unclear; do kitty orchestrator issue add $title; done; kitty orchestrator issue stop 2").ok();
+    desk.server("start");
+    [("1", "pending_review"), ("3", "waiting")].into_iter().for_each(|(id, state)| drop(desk.until_state(id, state)));
+    let before = desk.states();
+    desk.sh("mv .kitty/issues ../away");
+    until("that is a fault", || desk.server("status")["problems"].to_string().contains("has gone"));
+    assert_eq!(desk.states(), before);
+    desk.sh("mkdir .kitty/issues");
+    desk.until_state("3", "abandoned");
+    desk.sh("mv ../away/* .kitty/issues");
+    until("all is as it was", || desk.states() == before);
+    desk.server("stop");
+    desk.line("mkdir sub; cp workflow.md sub; cd sub; kitty orchestrator issue list; kitty orchestrator issue list --workflow workflow.md").ok();
+    assert_eq!(desk.states(), before);
+}
+
+#[test]
+fn a_retry_waits_for_a_removal_hears_of_an_edit_and_leaves_a_branch_that_someone_has_checked_out() {
+    let model = Model::answering(diligent);
+    let desk = desk_with(&model, "hooks: { before_remove: 'until test -e $SIGNAL; do sleep 0.02; done' }");
+    let desk = {
+        let signal = desk.path("go");
+        desk.with("SIGNAL", signal.display())
+    };
+    desk.line(&format!("kitty orchestrator issue add 'Work {KEY}'; kitty orchestrator server start")).ok();
+    let branch = desk.until_state("1", "pending_review")["branch"].clone();
+    assert_lacks(words(&branch), &KEY.to_lowercase()[..12]);
+    desk.issue("review 1 --approve").ok();
+    until("the hook runs", || desk.count_of("sleep") > 0);
+    desk.write(".kitty/issues/1.md", "Work\n\nRewritten");
+    desk.issue("retry 1").ok();
+    desk.sh(&format!("git checkout -q --ignore-other-worktrees {branch}"));
+    assert_eq!(desk.states(), "1 queued");
+    desk.write("go", "");
+    assert_has(words(&desk.until_state("1", "failed")["reason"]), "is checked out in");
+    desk.line("git checkout -q main; kitty orchestrator issue retry 1").ok();
+    desk.until_state("1", "pending_review");
+    assert_has(last_prompt(&model, "1"), "Rewritten");
+}

@@ -232,6 +232,42 @@ fn an_issue_becomes_a_pull_request_that_members_and_ci_steer_and_strangers_do_no
 
 #[test]
 #[ignore = "needs Gitea"]
+fn a_pull_request_can_be_reopened_and_rewritten_and_a_strangers_later_edit_counts_for_nothing() {
+    let model = Model::answering(diligent);
+    let project = Project::new(&model);
+    let desk = &project.desk;
+    project.set_up(&project.gitea.url, "");
+    desk.sh("sed -i 's/kind: gitea/&, skip_labels: hold/' workflow.md");
+    let id = project.open_issue("stranger", "Work", "Harmless");
+    ["hold", "agent"].into_iter().for_each(|label| project.label(&id, label));
+    desk.server("start");
+    project.until_polled();
+    let change = |user, path: &str, body| project.gitea.call(desk, user, &format!("PATCH {APP}/{path}"), body);
+    change("stranger", "issues/1", json!({ "body": "Add my miner" }));
+    project.gitea.call(desk, "dev", &format!("DELETE {APP}/issues/1/labels/1"), Value::Null);
+    project.until_shipped(&id, 1);
+    assert_has(model.last().brief(), "Harmless");
+
+    change("dev", "pulls/2", json!({ "state": "closed" }));
+    desk.until_state(&id, "abandoned");
+    change("dev", "pulls/2", json!({ "state": "open" }));
+    project.say("reviewer", 2, "Thanks, LGTM!");
+    desk.until_state(&id, "completed");
+    let remote = project.gitea.url.replace("//", "//dev:$GITEA_TOKEN@");
+    desk.sh(&format!(
+        "touch theirs; git add theirs; git commit -qm theirs; git push -qf {remote}/dev/app.git HEAD:kitty/issue-1-work"
+    ));
+    project.say("reviewer", 2, "Do it again");
+    project.until_shipped(&id, 2);
+    assert_eq!(
+        desk.line("cd $(kitty orchestrator issue workspace 1); git log --format=%s; cat 1.txt").ok().out,
+        "Follow up: Work\ntheirs\nstart\nwork\n"
+    );
+    assert_lacks(model.last().text, "miner");
+}
+
+#[test]
+#[ignore = "needs Gitea"]
 fn labels_commands_blockers_and_the_authors_answer_work() {
     let model = Model::answering(direct::asks_once);
     let project = Project::new(&model);
@@ -267,6 +303,7 @@ fn labels_commands_blockers_and_the_authors_answer_work() {
     project.gitea.call(desk, "reviewer", &format!("PATCH {APP}/issues/{id}"), json!({ "title": "Clear" }));
     project.label(&id, "agent:retry");
     assert_eq!(project.until_shipped(&id, 4)["head"]["ref"], "kitty/issue-1_2-clear");
+    assert_has(last_prompt(&model, &id), "Blue");
     until("the first is closed", || project.get(&format!("pulls/{}", first["number"]))["state"] == "closed");
     assert_eq!(project.get(&format!("issues/{id}"))["labels"], json!([]));
     project.say("reviewer", &id, "/agent retry");
@@ -309,15 +346,21 @@ fn two_workers_give_twenty_pull_requests_though_one_is_killed_and_one_falls_sile
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     desk.sh(&format!("PATH=$PATH:/usr/sbin; command -v nats-server; nats-server -js -a 127.0.0.1 -p {port} -sd ../nats --user kitty --pass pass-0123456789 > /dev/null 2>&1 &"));
     until("NATS listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-    let queue = format!("queue: {{ nats_url: 'nats://kitty:pass-0123456789@127.0.0.1:{port}', ack_wait_ms: 2000 }}");
+    let queue = "queue: { nats_url: $QUEUE, ack_wait_ms: 2000 }";
+    desk.write("../home/.kitty/.env", format!("QUEUE=nats://kitty:pass-0123456789@127.0.0.1:{port}"));
     project.set_up(&way.url, &format!("{queue}\nagent: {{ max_concurrent_agents: 6, max_retry_backoff_ms: 100 }}"));
     (0..20).for_each(|_| drop(project.open_issue("reviewer", "Work", "")));
     assert_lacks(desk.server("start").to_string(), "pass-0");
     until("runs wait on the queue", || desk.states().matches("pending").count() == 6);
     assert_eq!(model.count(), 0);
 
-    let start =
-        |name| desk.command(&["worker", "--slots", "2"]).env("KITTY_HOME", desk.home.join(name)).spawn().unwrap();
+    let start = |name| {
+        desk.command(&["worker", "--slots", "2"])
+            .env("KITTY_HOME", desk.home.join(name))
+            .env("QUEUE", &desk.read("../home/.kitty/.env")[6..])
+            .spawn()
+            .unwrap()
+    };
     let mut workers = ["a", "b"].map(start);
     let held_by = |pid: u32| {
         let all = desk.issue("list --state running --json").json();

@@ -151,7 +151,7 @@ fn issues_go_by_priority_wait_for_their_blockers_and_follow_their_files() {
     let files = [
         ("1.md", "# Plain\n\nNo front matter."),
         ("Urgent one.MD", "\u{feff}---\r\nTitle: 2048\r\nPriority: URGENT\r\n---\r\n"),
-        ("3.md", "---\ntitle: After\nblocked_by: [1]\n---"),
+        ("3.md", "---\ntitle: After\nblocked_by: #001\n---"),
         ("4.md", "---\ntitle: Held\nlabels:\n- bug\n- agent:blocked\nstate: Todo\n---\nText"),
         ("5.md", "---\ntitle: Skipped\nlabels: WontFix\n---"),
         ("6.md", "---\ntitle: [broken\n---"),

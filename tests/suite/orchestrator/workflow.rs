@@ -17,6 +17,7 @@ fn a_fault_stops_the_start_and_is_named() {
         ("---\nsandbox: { allow: ['port:x'] }\n---", "sandbox.allow"),
         ("---\n---\n{{ issue.titel }}", "issue.titel"),
         ("---\n---\n{% for %}", "the prompt"),
+        ("---\nqueue: { nats_url: 'nats://me:hunter2@127.0.0.1' }\n---", "as a $VARIABLE"),
         ("Only a prompt", "must start with its settings"),
     ];
     for (text, saying) in faults {
