@@ -10,6 +10,8 @@ pub mod tui;
 
 pub mod serve;
 
+pub mod gateway;
+
 // Hosting
 pub mod commands;
 
@@ -32,6 +34,8 @@ pub mod check;
 pub mod step;
 
 // Services
+pub mod messaging;
+
 pub mod cron;
 
 pub mod crew;

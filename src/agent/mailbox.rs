@@ -259,6 +259,15 @@ impl Mailbox {
             Some(Command::Pursue { goal, text, attachments }) => {
                 self.enqueue(&text, Delivery::FollowUp, attachments, Some(goal))
             }
+            Some(Command::Collect) => {
+                let stored = self.journal.store.read(|db| queue::list(db, &self.journal.session));
+                let outcome = stored.map(|stored| self.queue = stored.into());
+                self.report(outcome);
+                if self.opening == Opening::NotYet && !self.queue.is_empty() {
+                    self.opening = Opening::Next;
+                }
+                self.show_queue();
+            }
             Some(Command::Withdraw { id }) => {
                 let queued = self.queue.iter().find(|queued| queued.id == id).cloned();
                 let outcome = queued.map_or(Ok(()), |queued| self.hand_back(&queued));

@@ -37,6 +37,9 @@ pub struct Aim {
     /// Work in a Git worktree, which is made unless one has this name
     #[arg(long, short, value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
     pub worktree: Option<String>,
+    /// Have chats join this session of the workbench
+    #[arg(long)]
+    pub gateway: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -62,10 +65,33 @@ pub enum Action {
     /// Begin a task: make its branch and its worktree, and open an agent there
     Start(super::workspace::Start),
     /// Join a session that is running elsewhere; by default, the latest here
-    Attach { id: Option<String> },
+    Attach {
+        id: Option<String>,
+        /// On another machine, through your own ssh
+        #[arg(long, value_name = "HOST[:FOLDER]")]
+        ssh: Option<String>,
+        /// Start a session there
+        #[arg(long, requires = "ssh", conflicts_with = "id")]
+        new: bool,
+        /// What kitty is called there
+        #[arg(long, requires = "ssh", value_name = "PATH", default_value = "kitty")]
+        program: String,
+    },
     /// Host a detached session
     #[command(hide = true)]
     Daemon { id: String },
+    /// Let a program drive many sessions, as JSON on standard input and output
+    Serve {
+        #[arg(long, required = true)]
+        stdio: bool,
+    },
+    /// Speak the Agent Client Protocol, for an editor
+    Acp,
+    /// Run the gateway for Telegram alone, until it is stopped
+    Telegram {
+        #[arg(value_parser = ["serve"])]
+        command: String,
+    },
     /// Take the orchestrator's issues from its work queue
     Worker(orchestrator::Worker),
     /// Look around with a scripted model in a scratch project; it needs no key
@@ -135,7 +161,11 @@ impl Cli {
 
 impl Aim {
     pub fn or(self, other: Self) -> Self {
-        Self { check: self.check.or(other.check), worktree: self.worktree.or(other.worktree) }
+        Self {
+            check: self.check.or(other.check),
+            worktree: self.worktree.or(other.worktree),
+            gateway: self.gateway || other.gateway,
+        }
     }
 }
 
@@ -177,7 +207,7 @@ pub fn check_not_a_typo(words: &[String]) -> Result<()> {
             .filter(|command| !command.is_hide_set())
             .map(clap::Command::get_name)
             // Too many plain words are a letter away from these.
-            .filter(|name| !["loop", "flow", "sop", "cron", "worker"].contains(name))
+            .filter(|name| !["loop", "flow", "sop", "cron", "worker", "serve", "acp"].contains(name))
             .chain(["help", "version"])
     };
     let lowercase = first.to_lowercase();

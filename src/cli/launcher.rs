@@ -13,22 +13,34 @@ use crate::config::{Config, Flags, Paths};
 use crate::protocol::{Command, Delivery};
 use crate::provider::{Endpoint, NotSetUp};
 use crate::runtime::{Attendance, Runtime, Session, Stored, crash};
+use crate::serve::ssh::{self, Destination};
 use crate::tui::{self, Launch};
+use crate::util::text;
 
 pub struct Launcher {
     config: Config,
     flags: Flags,
     json: bool,
+    /// For the workbench to begin with.
+    opening: Vec<String>,
 }
 
 impl Launcher {
     pub fn new(paths: Paths, flags: Flags, json: bool) -> Result<Self> {
         let config = Config::load(paths, &flags)?;
         crash::report_panics(config.paths.crashes(), config.secrets.clone());
-        Ok(Self { config, flags, json })
+        Ok(Self { config, flags, json, opening: Vec::new() })
     }
 
-    pub fn start(self, mut words: Vec<String>, Aim { check, mut worktree }: Aim) -> Result<ExitCode> {
+    fn with_gateway(self, is_wanted: bool, words: &[String]) -> Result<Self> {
+        if is_wanted && (!words.is_empty() || self.json || !has_screen()) {
+            return Err(usage_error("--gateway is for the workbench; with none, use `kitty gateway start`"));
+        }
+        Ok(Self { opening: if is_wanted { vec!["gateway".into(), "connect".into()] } else { Vec::new() }, ..self })
+    }
+
+    pub fn start(mut self, mut words: Vec<String>, Aim { check, mut worktree, gateway }: Aim) -> Result<ExitCode> {
+        self = self.with_gateway(gateway, &words)?;
         // In `kitty --worktree "fix this"`, what follows is no name.
         if let Some(prose) = worktree.as_mut().filter(|name| name.trim().contains(char::is_whitespace)) {
             words.insert(0, std::mem::take(prose));
@@ -51,7 +63,7 @@ impl Launcher {
         visit.end(&inside).and(outcome)
     }
 
-    pub fn resume(self, last: bool, words: Vec<String>, aim: Aim) -> Result<ExitCode> {
+    pub fn resume(mut self, last: bool, words: Vec<String>, aim: Aim) -> Result<ExitCode> {
         if aim.worktree.is_some() {
             return Err(usage_error("a session goes on in the folder where it began, so leave --worktree out"));
         }
@@ -61,6 +73,7 @@ impl Launcher {
             Some(_) => anyhow!("{error:#}. If that is a prompt, put --last before it"),
             None => error,
         })?;
+        self = self.with_gateway(aim.gateway, &words)?;
         let run = runtime.unfinished_plan(&stored.id)?.map(|plan| Errand::Run { plan, workers: None });
         let errand = self.errand(&words, aim.check, run)?;
         self.open(&runtime, Some(stored), errand)
@@ -110,6 +123,45 @@ impl Launcher {
         let live = if id.is_none() { runtime.live_session()? } else { None };
         let stored = live.map_or_else(|| runtime.session(id), Ok)?;
         block_on(async { self.workbench(Some(runtime.attach(&stored, &self.flags)?)).await })
+    }
+
+    /// The copy of the session's log is kept only for as long as the workbench is open.
+    pub fn attach_over_ssh(self, target: &str, program: String, id: Option<String>, is_new: bool) -> Result<ExitCode> {
+        if self.json || !has_screen() {
+            return Err(usage_error("attaching needs a terminal; a program can use `ssh HOST kitty serve --stdio`"));
+        }
+        let (host, folder) = target
+            .split_once(':')
+            .filter(|(_, rest)| !rest.contains(':') && !rest.starts_with("//"))
+            .unwrap_or((target, ""));
+        let destination = Destination {
+            host: host.into(),
+            folder: (!folder.is_empty()).then(|| folder.into()),
+            program,
+            flags: self.flags.clone(),
+        };
+        let scratch = tempfile::Builder::new().prefix("kitty-ssh-").tempdir()?;
+        let here = scratch.path().join(text::slug(host));
+        std::fs::create_dir(&here)?;
+        let copy =
+            Runtime::open(Config::from_sources(Paths::new(scratch.path().join(".home"), here), Vec::new(), &[])?)?;
+        block_on(async {
+            let (session, remote) = ssh::attach(destination, id, is_new, &copy).await?;
+            let (own, Self { config, flags, opening, .. }) = (remote.session.clone(), self);
+            let ended = tui::run(Launch {
+                config,
+                flags,
+                session: Some(session),
+                greeting: None,
+                remote: Some(remote),
+                opening,
+            })
+            .await?;
+            if !ended.farewells.is_empty() {
+                tell(&format!("Any work goes on there. Come back with: kitty attach --ssh {target} {}", *own.borrow()));
+            }
+            Ok(ended.code)
+        })
     }
 
     pub fn host(self, id: &str) -> Result<ExitCode> {
@@ -165,7 +217,15 @@ impl Launcher {
 
     async fn workbench(&self, session: Option<Session>) -> Result<ExitCode> {
         let config = session.as_ref().map_or(&self.config, |session| &session.runtime.config).clone();
-        let ended = tui::run(Launch { config, flags: self.flags.clone(), session, greeting: None }).await?;
+        let ended = tui::run(Launch {
+            config,
+            flags: self.flags.clone(),
+            session,
+            greeting: None,
+            remote: None,
+            opening: self.opening.clone(),
+        })
+        .await?;
         ended.farewells.iter().for_each(|farewell| tell(farewell));
         Ok(ended.code)
     }

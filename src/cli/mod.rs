@@ -20,11 +20,14 @@ use clap::CommandFactory;
 use launcher::Launcher;
 use workspace::Surroundings;
 
+use crate::commands::gateway::{Args as Gateway, Command as Switch, switch_on};
 use crate::commands::orchestrator::{Args as Orchestrator, Command as Orchestrate, issue, work};
 use crate::commands::worktree::{Args as Worktrees, Command as InWorktree};
 use crate::commands::{Input, Interrupted, Invocation, Reported, Shared, lkb, mcp};
 use crate::config::{Config, Flags, Paths};
+use crate::gateway;
 use crate::job::keeper;
+use crate::messaging::Service;
 use crate::runtime::{self, Runtime, crash};
 use crate::serve;
 use crate::tui;
@@ -93,6 +96,12 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
                 command: Some(Orchestrate::Issue(issue::Command::Takeover { id })),
                 ..
             }) => Surroundings { paths, flags, json }.take_over(&id),
+            Shared::Gateway(Gateway { command: Some(Switch::Serve) }) => {
+                block_on(gateway::serve(Config::load(paths, &flags)?, flags, true)).map(|()| ExitCode::SUCCESS)
+            }
+            Shared::Gateway(Gateway { command: Some(Switch::Start { channel, foreground: true }) }) => {
+                serve_chats(paths, flags, channel)
+            }
             Shared::Flows(command) => {
                 match invoke(paths.clone(), flags.clone(), json, async |call| command.run(call).await)? {
                     Some(due) => launcher(paths)?.run_flow(due),
@@ -106,13 +115,19 @@ fn run(Cli { action, prompt, aim, options }: Cli) -> Result<ExitCode> {
         Some(Action::Worker(args)) => {
             invoke(paths, flags, json, async |call| work(args, call, tell).await).map(|()| ExitCode::SUCCESS)
         }
+        Some(Action::Serve { .. }) => block_on(serve::bridge::serve(paths, flags)).map(|()| ExitCode::SUCCESS),
+        Some(Action::Acp) => block_on(serve::acp::serve(paths, flags)).map(|()| ExitCode::SUCCESS),
+        Some(Action::Telegram { .. }) => serve_chats(paths, flags, Some(Service::Telegram)),
         Some(Action::Demo) => demo::run(&paths, flags),
         Some(Action::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "kitty", &mut script);
             Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
         }
-        Some(Action::Attach { id }) => launcher(paths)?.attach(id.as_deref()),
+        Some(Action::Attach { id, ssh: Some(target), new, program }) => {
+            launcher(paths)?.attach_over_ssh(&target, program, id, new)
+        }
+        Some(Action::Attach { id, .. }) => launcher(paths)?.attach(id.as_deref()),
         Some(Action::Daemon { id }) => launcher(paths)?.host(&id),
         Some(Action::Resume { last, words, aim: own }) => launcher(paths)?.resume(last, words, own.or(aim)),
         Some(Action::Agent { prompt, aim: own }) => launcher(paths)?.start(prompt, own.or(aim)),
@@ -128,6 +143,17 @@ async fn run_server(mcp::Serve { service, http }: mcp::Serve, config: Config) ->
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn serve_chats(paths: Paths, flags: Flags, only: Option<Service>) -> Result<ExitCode> {
+    let runtime = Runtime::open(Config::load(paths, &flags)?)?;
+    anyhow::ensure!(
+        runtime.postbox().post.holder().is_none(),
+        "the gateway is running already; `kitty gateway stop` stops it"
+    );
+    switch_on(&runtime, only, true)?;
+    tell("The gateway is running. See `kitty gateway status`, `logs` and `pair`.");
+    block_on(gateway::serve(runtime.config, flags, false)).map(|()| ExitCode::SUCCESS)
 }
 
 fn has_screen() -> bool {

@@ -6,10 +6,12 @@ mod config;
 mod cron;
 pub mod doctor;
 pub mod flow;
+pub mod gateway;
 mod harden;
 pub mod history;
 mod import;
 mod init;
+mod line;
 pub mod lkb;
 pub mod login;
 pub mod mcp;
@@ -31,6 +33,7 @@ use std::io::{BufRead, Write};
 
 use anyhow::{Result, bail};
 use clap::Subcommand;
+pub use line::Line;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -66,6 +69,8 @@ pub enum Shared {
     Orchestrator(orchestrator::Args),
     /// Run prompts on a schedule
     Cron(cron::Args),
+    /// Reach kitty from Telegram, Feishu or WeChat
+    Gateway(gateway::Args),
     /// Look for keys and tokens in the project
     #[command(subcommand)]
     Secrets(ship::secrets::Command),
@@ -133,6 +138,7 @@ impl Shared {
             }
             Self::Forge(args) => ship::forge::run(args, call).await,
             Self::Orchestrator(args) => Box::pin(orchestrator::run(args, call)).await,
+            Self::Gateway(args) => Box::pin(gateway::run(args, call)).await,
             Self::Cron(args) => cron::run(args, call).await,
             Self::Secrets(command) => ship::secrets::run(command, call).await,
             Self::Mcp(args) => mcp::run(args, call).await,

@@ -175,6 +175,13 @@ impl Config {
         Arc::make_mut(&mut self.secrets).guard(variable, secret);
     }
 
+    /// In place of any of the same name.
+    pub fn add_server(&mut self, server: mcp::Server) {
+        self.secrets = Secrets::clone(&self.secrets).hiding(server.spec.credentials().collect()).into();
+        self.servers.retain(|known| known.name != server.name);
+        self.servers.push(server);
+    }
+
     /// They run outside kitty's policy and sandbox.
     pub fn forget_other_agents(&mut self) {
         Arc::make_mut(&mut self.presets).forget_programs();

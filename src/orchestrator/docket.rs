@@ -166,6 +166,15 @@ impl Docket {
         Ok(lines)
     }
 
+    /// The tickets whose state has changed since the line of the logs with this number, and the number of the last line.
+    pub fn arrivals_after(&self, line: i64) -> Result<(Vec<Summary>, i64)> {
+        let last = self
+            .store
+            .read(|db| Ok(db.query_row("SELECT coalesce(max(id), 0) FROM ticket_lines", [], |row| row.get(0))?))?;
+        let moved = "number IN (SELECT ticket FROM ticket_lines WHERE id > ?2 AND id <= ?3 AND text LIKE '[' || (body ->> 'state') || ']%')";
+        Ok((self.select(moved, &[&line, &last])?.iter().map(Ticket::summary).collect(), last))
+    }
+
     /// Unless it is there already.
     pub fn add(&self, mut ticket: Ticket) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO tickets VALUES (NULL, ?, ?, 0, NULL, NULL, 0, 0, 0, '{}')";

@@ -20,6 +20,12 @@ pub enum Mode {
 }
 
 impl Mode {
+    pub const MEANINGS: [&str; 4] = [
+        "Nothing can be changed",
+        "Each change and command is yours to approve",
+        "Anything inside the sandbox runs unasked",
+        "No sandbox, and almost no questions",
+    ];
     pub const NAMES: [&str; 4] = ["read-only", "ask", "auto", "full"];
 
     /// An unknown name is taken for the safest mode.

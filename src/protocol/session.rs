@@ -28,6 +28,8 @@ pub enum Command {
         #[serde(default)]
         attachments: Vec<String>,
     },
+    /// Takes up the messages that another process has put in the session's stored queue.
+    Collect,
     /// Hands back one queued message, unless it has been delivered.
     Withdraw {
         id: QueuedId,

@@ -14,6 +14,7 @@ pub mod exec;
 pub mod flows;
 mod history;
 mod knowledge;
+mod mirror;
 mod session;
 mod signals;
 mod subscription;
@@ -31,6 +32,7 @@ pub use archive::{Found, Listing};
 pub use board::{Bench, Sight};
 pub use drafts::Drafts;
 pub use history::{History, Prompt};
+pub use mirror::Mirror;
 pub use session::{Handle, Session};
 pub use signals::{Stop, StopSignals};
 pub use subscription::Subscription;
@@ -40,6 +42,7 @@ use crate::agent::{Agent, Journal};
 use crate::config::{Config, Flags, Paths};
 use crate::crew::Crew;
 use crate::mcp::Hub;
+use crate::messaging::Postbox;
 use crate::net::Web;
 use crate::protocol::{Activity, Event, Mode, SessionId, Status};
 use crate::provider::Endpoint;
@@ -50,7 +53,7 @@ use crate::store::lock::SessionLock;
 pub use crate::store::sessions::Session as Stored;
 use crate::store::{Store, entries, inbox, sessions};
 use crate::tools;
-use crate::util::socket::{self, Door};
+use crate::util::socket::Door;
 
 /// How long the sandbox waits for a first request to go out, before it is set up for the status line's sake.
 const SANDBOX_DELAY: Duration = Duration::from_millis(20);
@@ -90,28 +93,23 @@ impl Runtime {
 
     /// Joins it if another process has it open, and otherwise resumes it.
     pub fn attach(&self, stored: &Stored, flags: &Flags) -> Result<Session> {
-        let path = self.config.paths.socket(&stored.id, attach::SOCKET);
-        let Ok(stream) = socket::connect(&path) else { return self.resume(stored, flags, Attendance::Attended) };
-        let runtime = self.where_it_began(stored, flags)?;
-        let status =
-            watch::Sender::new(Status { session: stored.id.clone(), usage: stored.usage, ..Status::default() });
-        let crew = Crew::new(&runtime.config, self.store.clone(), status.clone());
-        let (store, secrets, events) =
-            (self.store.clone(), runtime.config.secrets.clone(), broadcast::Sender::new(EVENTS_KEPT));
-        let journal = Journal { store, session: stored.id.clone(), secrets, events, status, crew };
-        let (opened_at, (commands, outbox)) =
-            (self.store.read(|db| entries::last_seq(db, &stored.id))?, mpsc::channel(64));
-        Ok(Session {
-            supervisor: tokio::spawn(attach::relay(stream, path, journal.clone(), opened_at, outbox)),
-            board: runtime.board(Some(&stored.id))?,
-            clients: watch::channel(0).1,
-            is_attached: true,
-            carried_on: None,
-            runtime,
-            opened_at,
-            journal,
-            commands,
-        })
+        match self.where_it_began(stored, flags)?.join(&stored.id)? {
+            Some(session) => {
+                session
+                    .journal
+                    .update(|status| status.usage = if status.model.is_empty() { stored.usage } else { status.usage });
+                Ok(session)
+            }
+            None => self.resume(stored, flags, Attendance::Attended),
+        }
+    }
+
+    pub fn is_live(&self, id: &SessionId) -> bool {
+        SessionLock::is_held(&self.config.paths, id)
+    }
+
+    pub fn postbox(&self) -> Postbox {
+        Postbox::new(&self.store, &self.config)
     }
 
     fn create_session(&self) -> Result<SessionLock> {

@@ -10,6 +10,7 @@ use crate::board::Board;
 use crate::protocol::{Activity, Command, PlanId, Seq, SessionId, Shares, Status, ToolSpec};
 use crate::store::sessions;
 use crate::tools;
+use crate::util::{fs, text};
 
 pub struct Session {
     /// With the settings of the session's own project.
@@ -85,6 +86,41 @@ impl Session {
             let status = self.journal.status.borrow();
             status.queue.is_empty() && status.activity == Activity::Idle
         })
+    }
+
+    /// It has a turn, an agent or a job going, or is about to.
+    pub fn is_at_work(&self) -> bool {
+        !self.is_at_rest().unwrap_or_default() || self.status().roster.live_jobs() > 0
+    }
+
+    /// Its agent has stopped, or the process that ran it has gone.
+    pub fn has_ended(&self) -> bool {
+        self.commands.is_closed()
+    }
+
+    /// One that runs elsewhere has no status until that has sent one.
+    pub async fn until_known(&self) {
+        let mut status = self.journal.status.subscribe();
+        tokio::time::timeout(std::time::Duration::from_secs(2), status.wait_for(|status| !status.model.is_empty()))
+            .await
+            .ok();
+    }
+
+    /// Saves a file where its agent can read it, and returns the path.
+    pub fn keep_attachment(&self, name: &str, contents: &[u8]) -> Result<String> {
+        let plain = name.replace(|c: char| !c.is_alphanumeric() && !".-_".contains(c), "_");
+        let path = self.runtime.config.paths.session(self.id()).join(format!(
+            "{:08x}-{}",
+            fastrand::u32(..),
+            text::tail(&plain, 100)
+        ));
+        fs::replace(&path, contents, fs::PRIVATE)?;
+        Ok(path.to_string_lossy().into())
+    }
+
+    /// Closes it, unless it is at work: that goes on in the daemon.
+    pub async fn leave(self) -> Result<()> {
+        if self.is_at_work() { self.detach().await } else { self.close().await }
     }
 
     /// Whether it is at work that is meant to outlast its terminal.

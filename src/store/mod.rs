@@ -38,6 +38,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../assets/migrations/6.sql")),
     M::up(include_str!("../../assets/migrations/7.sql")),
     M::up(include_str!("../../assets/migrations/8.sql")),
+    M::up(include_str!("../../assets/migrations/9.sql")),
 ];
 
 /// A commit takes some tens of microseconds, so callers share one connection and call it in place.

@@ -79,6 +79,7 @@ pub struct App {
     pub flags: Flags,
     /// Its home is thrown away at the end.
     pub is_demo: bool,
+    pub remote: Option<crate::serve::ssh::Remote>,
     notify: String,
     signals: BoxStream<'static, Signal>,
     /// Another program has had the terminal since the last tick, so a signal to suspend was meant for that.
@@ -87,7 +88,7 @@ pub struct App {
 }
 
 impl App {
-    pub fn open(Launch { config, flags, session, greeting }: Launch, tasks: Tasks) -> Result<Self> {
+    pub fn open(Launch { config, flags, session, greeting, remote, opening }: Launch, tasks: Tasks) -> Result<Self> {
         let ((look, mistakes), signals) = (Look::load(&config, &tasks)?, signals::listen()?);
         let has_mouse = config.is_on(config::Key::Mouse);
         let mut app = Self {
@@ -106,6 +107,7 @@ impl App {
             paths: config.paths.clone(),
             flags,
             is_demo: greeting.is_some(),
+            remote,
             notify: config.value(config::Key::Notify).unwrap_or("bell".into()),
             signals,
             has_lent_terminal: false,
@@ -120,6 +122,7 @@ impl App {
             seat.chat.set_draft(Draft { text, ..Draft::default() });
         }
         app.cx.effects.extend(mistakes.into_iter().map(Effect::Fail));
+        app.cx.effects.extend((!opening.is_empty()).then_some(Effect::Run(opening)));
         app.settle(0);
         Ok(app)
     }
@@ -160,11 +163,17 @@ impl App {
 
     /// With the settings as they are now.
     pub fn runtime(&self) -> Result<Runtime> {
+        if let Some(remote) = &self.remote {
+            anyhow::bail!(
+                "this workbench has one session, on {0}; `kitty attach --ssh {0}` takes another's id, or --new",
+                remote.host
+            );
+        }
         Runtime::open(Config::load(self.paths.clone(), &self.flags)?)
     }
 
     pub fn add_seat(&mut self, session: Session) {
-        self.seats.push(Seat::new(session, self.seats.is_empty(), &self.cx));
+        self.seats.push(Seat::new(session, self.seats.is_empty(), self.remote.as_ref(), &self.cx));
         self.switch_to(self.seats.len() - 1);
         self.cx.tasks.waker.wake_by_ref();
     }

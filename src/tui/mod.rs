@@ -17,6 +17,7 @@ mod list;
 mod look;
 mod palette;
 mod prompt;
+mod remote;
 mod seat;
 mod setup;
 mod slash;
@@ -36,6 +37,7 @@ pub use terminal::restorer;
 
 use crate::config::{Config, Flags};
 use crate::runtime::Session;
+use crate::serve::ssh::Remote;
 
 /// What arrives by itself is drawn at most this often. A key is drawn at once.
 const FRAME: Duration = Duration::from_millis(60);
@@ -48,6 +50,10 @@ pub struct Launch {
     pub session: Option<Session>,
     /// For the demo: a notice to start with, and the text of a first prompt.
     pub greeting: Option<(String, String)>,
+    /// The machine that the session is on, if that is another.
+    pub remote: Option<Remote>,
+    /// The words of a slash command to begin with, if any.
+    pub opening: Vec<String>,
 }
 
 pub struct Ended {

@@ -19,6 +19,7 @@ use crate::commands::{NeedsChoice, roster};
 use crate::git::Layout;
 use crate::protocol::{self, Activity, Event, Outcome, Plan, Status};
 use crate::runtime::{Drafts, Session};
+use crate::serve::ssh::Remote;
 use crate::util::text;
 
 /// A session that never pauses must not keep the keys waiting.
@@ -70,12 +71,12 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub fn new(session: Session, adopts_draft: bool, cx: &Cx) -> Self {
+    pub fn new(session: Session, adopts_draft: bool, remote: Option<&Remote>, cx: &Cx) -> Self {
         let (drafts, events) = (session.drafts(), session.subscribe(session.opened_at));
         let mut chat = Chat::new(&session, drafts.clone(), adopts_draft, cx);
         session.runtime.config.warnings().iter().for_each(|warning| chat.notice(warning));
         Self {
-            others: panes(&session, &drafts, adopts_draft, cx),
+            others: remote.map_or_else(|| panes(&session, &drafts, adopts_draft, cx), super::remote::panes),
             events: unfold(events, async |mut events| Some((events.next().await, events))).boxed(),
             title: session.title(),
             status: Status::default(),

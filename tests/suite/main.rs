@@ -18,6 +18,7 @@ mod network;
 mod orchestrator;
 mod other_tools;
 mod providers;
+mod reach;
 mod rewind;
 mod sandbox;
 mod sessions;

@@ -51,7 +51,7 @@ pub fn run(own: &Paths, mut flags: Flags) -> Result<ExitCode> {
     let config = Config::load(Paths::new(root.join("home"), root.join("slugs")), &flags)?;
     let ended = block_on(async {
         let session = Some(Runtime::open(config.clone())?.start(Attendance::Attended)?);
-        tui::run(Launch { config, flags, session, greeting }).await
+        tui::run(Launch { config, flags, session, greeting, remote: None, opening: Vec::new() }).await
     })?;
     tell("That was a script. Run `kitty` in a project of yours to work with a real model.");
     Ok(ended.code)

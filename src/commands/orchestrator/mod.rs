@@ -66,6 +66,9 @@ pub enum Server {
     Status,
     /// What is running is set down, and goes on at the next start
     Stop,
+    /// Have chats hear of its issues, and direct them
+    ConnectGateway,
+    DisconnectGateway,
 }
 
 #[derive(Debug, clap::Args)]
@@ -129,6 +132,12 @@ pub async fn run(Args { file, command }: Args, call: &mut Invocation<'_>) -> Res
             Ok(())
         }
         Command::Server(Server::Status) => report_status(&docket, call),
+        Command::Server(Server::ConnectGateway) => {
+            super::gateway::watch_orchestrator(&runtime, &docket, true, call).await
+        }
+        Command::Server(Server::DisconnectGateway) => {
+            super::gateway::watch_orchestrator(&runtime, &docket, false, call).await
+        }
         Command::Server(Server::Stop) => {
             let was_running = docket.post.vacate()?;
             call.report(&json!({ "stopped": was_running }), || {

@@ -12,13 +12,6 @@ use crate::tui::app::App;
 use crate::tui::component::Effect;
 use crate::tui::dialog::{Entry, Picker, Waiting};
 
-const MODES: [&str; 4] = [
-    "Nothing can be changed",
-    "Each change and command is yours to approve",
-    "Anything inside the sandbox runs unasked",
-    "No sandbox, and almost no questions",
-];
-
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Work out a plan, read-only, for you to edit and accept
@@ -66,6 +59,11 @@ impl Command {
                     send(protocol::Command::Prompt { text, delivery: Delivery::FollowUp, attachments });
                 }
             }
+            Self::Goal { task, check } if let Some(remote) = app.remote.clone() => {
+                let pursuit =
+                    cx.tasks.drive(async move || Ok((String::new(), remote.pursue(task.join(" "), check).await)));
+                app.seat()?.commands.push((vec!["goal".into()], Some(pursuit)));
+            }
             Self::Goal { task, check } => {
                 let text = task.join(" ");
                 let attachments = mentions::attachments(&text, &config.paths.folder);
@@ -93,7 +91,7 @@ impl Command {
             Self::Mode { mode: None } => {
                 let entries = Mode::NAMES
                     .iter()
-                    .zip(MODES)
+                    .zip(Mode::MEANINGS)
                     .map(|(name, meaning)| Entry::running(*name, &["mode", name]).detail(meaning));
                 cx.open(Picker::new("Mode", entries).current(status.mode.name()));
             }

@@ -120,7 +120,7 @@ fn parse(words: &[String]) -> Result<Slash, clap::Error> {
 
 pub fn run(words: Vec<String>, app: &mut App) -> Result<()> {
     match (parse(&words), &Vec::from_iter(words.iter().map(String::as_str))[..]) {
-        (_, ["sessions"]) => sessions::Command::Resume { id: None }.run(app),
+        (_, ["sessions"]) if app.remote.is_none() => sessions::Command::Resume { id: None }.run(app),
         (Ok(Slash::Shared(ref command)), _) if let Shared::Login(login) = &**command => {
             ensure!(!app.is_demo, "the demo keeps nothing; quit, and run `kitty` to set up a provider");
             setup::open(&app.runtime()?.config, login.provider.as_deref(), &mut app.cx)
@@ -145,6 +145,10 @@ fn run_shared(command: Shared, words: Vec<String>, app: &mut App) -> Result<()> 
     let (Some(seat), cx) = (app.seats.get_mut(app.current), &mut app.cx) else { return Ok(()) };
     if let Some(pane) = seat.others.iter_mut().position(|pane| pane.takes_over(&command, cx)) {
         app.frame.focus(pane + 1);
+        return Ok(());
+    }
+    if let Some(remote) = app.remote.clone() {
+        seat.commands.push((words.clone(), Some(cx.tasks.drive(async move || remote.run(words).await))));
         return Ok(());
     }
     let (paths, flags, live) =

@@ -50,6 +50,9 @@ pub struct Sure {
 impl Command {
     pub fn run(self, app: &mut App) -> Result<()> {
         let left = app.current;
+        if matches!(self, Self::Resume { .. } | Self::Fork { .. }) && app.remote.is_some() {
+            return app.runtime().map(drop);
+        }
         if let Self::Clear(sure) | Self::Close(sure) | Self::Quit(sure) = &self
             && !sure.lets(self.name(), app)?
         {
