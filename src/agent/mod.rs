@@ -153,8 +153,13 @@ impl Agent {
                 self.journal.update(|status| (status.activity, status.has_goal) = (Activity::Idle, false));
             }
         }
-        if self.journal.crew.leaving.is_cancelled() {
-            self.remember_choices().and_then(|()| self.set_down()).ok();
+        // The mode may have been tightened since the last turn.
+        let is_leaving = self.journal.crew.leaving.is_cancelled();
+        if is_leaving || self.steps.scope.mode() != self.config.mode() {
+            self.remember_choices().ok();
+        }
+        if is_leaving {
+            self.set_down().ok();
         }
     }
 

@@ -84,12 +84,11 @@ impl Gateway {
         let (mut stirrings, mut failures) = (self.stirred.subscribe(), 0);
         loop {
             match self.send_next(service, channel, settings).await {
-                Ok(true) => failures = 0,
+                Ok(true) if std::mem::take(&mut failures) > 0 => self.note_fault(service, None),
+                Ok(true) => {}
                 Ok(false) => _ = stirrings.changed().await,
                 Err(fault) => {
-                    if failures == 0 {
-                        self.postbox.log(Some(service), &format!("A message waits to be sent, because {fault:#}"));
-                    }
+                    self.note_fault(service, Some(format!("a message waits to be sent, because {fault:#}")));
                     tokio::time::sleep(pause_after(&fault, failures)).await;
                     failures += 1;
                 }

@@ -11,11 +11,11 @@ use futures_util::stream::FuturesUnordered;
 use super::allowlist::{self, Allowed, Own};
 use super::{Gateway, TICK, news};
 use crate::commands::{Line, mentions};
-use crate::config::{Config, Paths};
+use crate::config::{Config, Flags, Key, Name, Paths, Setting, Source};
 use crate::messaging::{Batch, Content, Conversation, Incoming, Peer, Progress, Watch};
 use crate::orchestrator::Docket;
 use crate::protocol::{
-    Answer, Command, Delivery, Entry, Event, Outcome, Question, QuestionKind, Queued, QueuedId, Record,
+    Answer, Command, Delivery, Entry, Event, Outcome, Question, QuestionKind, Queued, QueuedId, Record, Status, Stop,
 };
 use crate::runtime::{Attendance, Runtime, Session, Subscription, transcript};
 use crate::skills::prompts;
@@ -102,6 +102,12 @@ impl<'a> Router<'a> {
         let (tie, runtime): (Conversation, _) = (self.gateway.postbox.tie()?, &self.gateway.runtime);
         if let Some(Seat { session, stirred_at, .. }) = &self.seat {
             let is_idle = stirred_at.elapsed() > REST && !session.has_other_host() && !session.is_at_work();
+            if is_idle {
+                self.in_conversation(|_, tie| {
+                    tie.has_mail = false;
+                    Ok(())
+                })?;
+            }
             if tie.session.as_ref() != Some(session.id()) || is_idle || session.has_ended() {
                 self.leave().await?;
             }
@@ -132,11 +138,21 @@ impl<'a> Router<'a> {
     async fn session(&mut self) -> Result<&Session> {
         if self.seat.is_none() {
             let tie: Conversation = self.gateway.postbox.tie()?;
-            let runtime = self.runtime_in(&tie.folder)?;
+            let mut runtime = self.runtime_in(&tie.folder)?;
+            let lower = tie.mode.filter(|mode| *mode < runtime.config.mode()).map(|mode| Setting {
+                name: Name::Own(Key::Mode),
+                value: mode.name().into(),
+                source: Source::Flag,
+            });
+            runtime.config = runtime.config.overridden(Vec::from_iter(lower.clone()));
+            let flags = Flags {
+                settings: lower.into_iter().chain(self.gateway.flags.settings.clone()).collect(),
+                ..self.gateway.flags.clone()
+            };
             let stored = tie.session.as_ref().and_then(|id| runtime.session(Some(&id.0)).ok());
             let session = match (tie.session.as_ref().map(|id| runtime.join(id)).transpose()?.flatten(), stored) {
                 (Some(live), _) => live,
-                (None, Some(stored)) => runtime.attach(&stored, &self.gateway.flags)?,
+                (None, Some(stored)) => runtime.attach(&stored, &flags)?,
                 (None, None) => runtime.start(Attendance::Attended)?,
             };
             session.until_known().await;
@@ -149,7 +165,8 @@ impl<'a> Router<'a> {
                 batch.change(|now: &mut Conversation| {
                     let told = if is_same { now.told } else { session.opened_at };
                     if now.session == tie.session {
-                        (now.session, now.told, now.has_mail) = (Some(session.id().clone()), told, false);
+                        (now.session, now.told, now.mode) =
+                            (Some(session.id().clone()), told, Some(session.status().mode));
                     }
                 })
             })?;
@@ -202,7 +219,7 @@ impl<'a> Router<'a> {
                 from,
                 Some(format!("{output}\n{}", failure.unwrap_or_default()))
                     .filter(|reply| !reply.trim().is_empty())
-                    .unwrap_or("Done.".into()),
+                    .unwrap_or("There is nothing to show.".into()),
             )
         }));
         Ok(())
@@ -255,6 +272,9 @@ impl<'a> Router<'a> {
                 (tie.listener, tie.has_mail) = (Some(message.from.clone()), true);
                 tie.marked.extend(mark);
             })?;
+            if let Some((words, buttons)) = session.status().question.as_ref().map(news::pose) {
+                batch.say(&message.from, &format!("That is passed on once this is answered.\n{words}"), &buttons)?;
+            }
             batch.mark_read(row)
         })?;
         gateway.stir();
@@ -291,21 +311,22 @@ impl<'a> Router<'a> {
             return Ok(format!(
                 "A message is a prompt. While the agent works, it steers. These commands are allowed:{all}"
             ));
-        } else if let Own::New = own {
-            let afresh = |tie: &mut Conversation| {
-                *tie =
-                    Conversation { folder: tie.folder.clone(), listener: Some(from.clone()), ..Conversation::default() }
-            };
-            gateway.postbox.write(|batch| batch.change(afresh))?;
-            return self
-                .leave()
-                .await
-                .map(|()| "Your next message starts a new session. The last one is saved.".into());
         }
+        let has_mail = gateway.postbox.tie::<Conversation>()?.has_mail;
         let session = self.session().await?;
+        let is_at_work = has_mail || session.is_at_work();
         let status = session.status();
         Ok(match own {
-            Own::Stop if !session.is_at_work() => "Nothing is running.".into(),
+            Own::New if is_at_work => "It is at work; /stop that first.".into(),
+            Own::New => {
+                let (listener, mode) = (Some(from.clone()), Some(status.mode));
+                let afresh = |tie: &mut Conversation| {
+                    *tie = Conversation { folder: tie.folder.clone(), listener, mode, ..Conversation::default() }
+                };
+                gateway.postbox.write(|batch| batch.change(afresh))?;
+                self.leave().await.map(|()| "Your next message starts a new session. The last one is saved.".into())?
+            }
+            Own::Stop if !is_at_work => "Nothing is running.".into(),
             Own::Stop => session.send(Command::StopAll).await.map(|()| "Stopping.".into())?,
             Own::Goal => {
                 let (goal, check) =
@@ -338,7 +359,7 @@ impl<'a> Router<'a> {
             Own::Tools => Vec::from_iter(session.tools()?.into_iter().map(|tool| tool.name)).join(", "),
             _ => format!(
                 "It is {}, with {} in {} mode.",
-                if session.is_at_work() { "at work" } else { "idle" },
+                if is_at_work { "at work" } else { "idle" },
                 status.model,
                 status.mode.name()
             ),
@@ -349,7 +370,7 @@ impl<'a> Router<'a> {
         let Some(seat) = &mut self.seat else { return Ok(()) };
         seat.stirred_at = Instant::now();
         let (words, progress, record): (_, _, Option<&Record>) = match event {
-            Event::Status(status) if let Some(question) = &status.question => return self.ask(question),
+            Event::Status(status) => return self.follow(status),
             Event::Fault { .. } if seat.session.is_attached && seat.session.has_ended() => return self.leave().await,
             Event::Fault { message } => (message.clone(), Some(Progress::Failed), None),
             Event::Returned { messages } => (
@@ -364,6 +385,7 @@ impl<'a> Router<'a> {
             Event::Entry(record) => match &record.entry {
                 Entry::Reply(reply) => {
                     seat.answer += &reply.text();
+                    seat.answer += if reply.stop == Stop::OutputLimit { "" } else { "\n\n" };
                     seat.answer.drain(..if reply.calls().next().is_some() { seat.answer.len() } else { 0 });
                     return Ok(());
                 }
@@ -384,23 +406,34 @@ impl<'a> Router<'a> {
             },
             _ => return Ok(()),
         };
-        let headline = self.headline(if progress == Some(Progress::Done) { "has finished" } else { "has failed" });
+        let headline = self.headline(match record.map(|record| &record.entry) {
+            Some(Entry::TurnEnded(Outcome::Interrupted)) => "was stopped",
+            _ if progress == Some(Progress::Done) => "has finished",
+            _ => "has failed",
+        });
         self.in_conversation(|batch, tie| {
-            (tie.told, tie.has_mail) = record.map_or((tie.told, tie.has_mail), |record| (record.seq, false));
+            tie.told = record.map_or(tie.told, |record| record.seq);
+            tie.has_mail =
+                tie.session.as_ref().map_or(Ok(false), |id| queue::list(batch.db, id).map(|left| !left.is_empty()))?;
             let Some(progress) = progress else {
                 return tie.listener.iter().try_for_each(|peer| batch.say(peer, &words, &[]));
             };
             self.gateway.announce(batch, tie.listener.as_ref(), &headline, &words, &[])?;
-            tie.has_mail =
-                tie.session.as_ref().map_or(Ok(false), |id| queue::list(batch.db, id).map(|left| !left.is_empty()))?;
             tie.end_marks(batch, progress)
         })
     }
 
-    fn ask(&self, question: &Question) -> Result<()> {
-        if self.gateway.postbox.tie::<Conversation>()?.asked == Some(question.id) {
-            return Ok(());
+    fn follow(&self, status: &Status) -> Result<()> {
+        let tie: Conversation = self.gateway.postbox.tie()?;
+        if tie.mode != Some(status.mode) && !status.model.is_empty() {
+            self.in_conversation(|_, tie| {
+                tie.mode = Some(status.mode);
+                Ok(())
+            })?;
         }
+        let Some(question) = status.question.as_ref().filter(|question| tie.asked != Some(question.id)) else {
+            return Ok(());
+        };
         let ((words, buttons), headline) = (news::pose(question), self.headline("needs you"));
         self.in_conversation(|batch, tie| {
             tie.asked = Some(question.id);

@@ -17,7 +17,7 @@ use async_trait::async_trait;
 pub use postbox::{Batch, Inbox, LogLine, Postbox};
 use serde::{Deserialize, Serialize};
 pub use settings::{Commands, Settings};
-pub use ties::{Conversation, Faults, Switches, Watch};
+pub use ties::{Conversation, Faults, Options, Switches, Watch};
 pub use words::split;
 
 #[derive(

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Peer, Service};
-use crate::protocol::{QuestionId, Seq, SessionId, any_path};
+use crate::protocol::{Mode, QuestionId, Seq, SessionId, any_path};
 
 /// A kind of row in the gateway's state. These are stored formats.
 pub trait Tie: Default + Serialize + serde::de::DeserializeOwned {
@@ -28,8 +28,10 @@ pub struct Conversation {
     pub listener: Option<Peer>,
     /// The messages that are marked as being worked on.
     pub marked: Vec<(Peer, String)>,
-    /// It has been given a prompt that it may not have heard of.
+    /// It has been given a prompt that it has not answered, and may not have heard of.
     pub has_mail: bool,
+    /// The session's. One that a chat starts in its place gets no higher.
+    pub mode: Option<Mode>,
 }
 
 /// The project whose orchestrator chats can direct.
@@ -47,12 +49,20 @@ pub struct Watch {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Switches(pub BTreeMap<Service, u32>);
 
+/// Those that it was last given on the command line. A restart keeps them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Options(pub Vec<String>);
+
 /// What is wrong with each channel, if anything. One that has not been heard from yet is not here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Faults(pub BTreeMap<Service, Option<String>>);
 
 impl Tie for Conversation {
     const NAME: &str = "conversation";
+}
+
+impl Tie for Options {
+    const NAME: &str = "options";
 }
 
 impl Tie for Watch {

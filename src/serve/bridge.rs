@@ -28,6 +28,7 @@ const LONGEST_LINE: u64 = 64 << 20;
 const LINES_AHEAD: usize = 64;
 /// A session that the last bridge is handing to its daemon has no owner, or no socket, for a moment.
 const TRIES_TO_JOIN: u32 = 20;
+const TIME_TO_STOP: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -174,7 +175,7 @@ impl Bridge {
         let runtime = self.runtime(folder)?;
         let live = if name.is_none() { runtime.live_session()? } else { None };
         let stored = live.map_or_else(|| runtime.session(name.as_deref()), Ok)?;
-        if let Some((open, _)) = self.sessions.borrow_mut().remove(&stored.id) {
+        if let Some((open, _)) = self.sessions.borrow_mut().remove(&stored.id).filter(|(open, _)| !open.has_ended()) {
             return Ok(open);
         }
         for _ in 1..TRIES_TO_JOIN {
@@ -222,7 +223,14 @@ impl Bridge {
         {
             *attachments = mentions::attachments(text, &folder);
         }
-        handle.send(command).await
+        let stops = matches!(command, Command::Interrupt | Command::StopAll);
+        handle.send(command).await?;
+        // If the input ended now, work that is yet to stop would be taken for work that is to go on.
+        let since = std::time::Instant::now();
+        while stops && since.elapsed() < TIME_TO_STOP && !self.with_session(id, Session::is_at_rest)?? {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        Ok(())
     }
 
     async fn pursue(&self, id: &SessionId, text: String, check: String) -> Result<()> {

@@ -12,8 +12,8 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::bridge::{Request, VERSION};
-use crate::config::Flags;
-use crate::protocol::{Command, Event, Seq, SessionId, Unsent};
+use crate::config::{Flags, Key, Name, Setting, Source};
+use crate::protocol::{Command, Event, Mode, Seq, SessionId, Unsent};
 use crate::runtime::{Mirror, Runtime, Session};
 use crate::util::text;
 
@@ -53,6 +53,7 @@ struct Link {
     mirror: Mirror,
     session: watch::Sender<SessionId>,
     last: Seq,
+    mode: Option<Mode>,
     /// What has been sent and not yet answered, by its id.
     unanswered: HashMap<u64, (Request, Option<Reply>)>,
     sent: u64,
@@ -77,6 +78,7 @@ pub async fn attach(
         mirror: mirror.clone(),
         session,
         last: Seq::default(),
+        mode: None,
         unanswered: HashMap::new(),
         sent: 0,
     };
@@ -202,23 +204,25 @@ impl Link {
                 "The connection to {} is lost ({fault:#}). The session goes on there, and kitty is reconnecting.",
                 self.destination.host
             ));
-            let mut pause = Duration::from_millis(250);
-            connection = loop {
-                let has_left = async {
-                    while !commands.is_closed() {
-                        tokio::time::sleep(Duration::from_millis(100)).await;
-                    }
-                };
-                let again = async {
-                    tokio::time::sleep(pause).await;
-                    tokio::time::timeout(LONGEST_RECONNECTION, self.reconnect()).await
-                };
-                tokio::select! {
-                    () = has_left => return,
-                    outcome = again => if let Ok(Ok(connection)) = outcome { break connection },
+            let (mirror, host) = (self.mirror.clone(), self.destination.host.clone());
+            // Whatever was kept for later could arrive at the worst moment.
+            let refuse = async {
+                loop {
+                    let event = tokio::select! {
+                        command = commands.recv() => match command {
+                            Some(Command::Prompt { text, delivery, .. }) => Event::Returned { messages: vec![Unsent { delivery, text, check: None }] },
+                            Some(_) => Event::Fault { message: format!("That was not done, because {host} cannot be reached.") },
+                            None => return,
+                        },
+                        Some((_, reply)) = calls.recv() => {
+                            reply.send(Err(anyhow!("{host} cannot be reached"))).ok();
+                            continue;
+                        }
+                    };
+                    mirror.reflect(event).ok();
                 }
-                pause = (pause * 2).min(LONGEST_PAUSE);
             };
+            connection = tokio::select! { () = refuse => return, connection = self.keep_trying() => connection };
             self.mirror
                 .reflect(Event::Waiting { reason: format!("Connected to {} again.", self.destination.host) })
                 .ok();
@@ -232,7 +236,37 @@ impl Link {
         .ok();
     }
 
+    async fn keep_trying(&mut self) -> Connection {
+        let (mut pause, mut last_fault) = (Duration::from_millis(250), String::new());
+        loop {
+            tokio::time::sleep(pause).await;
+            match tokio::time::timeout(LONGEST_RECONNECTION, self.reconnect())
+                .await
+                .context("it does not answer")
+                .flatten()
+            {
+                Ok(connection) => return connection,
+                Err(fault) if std::mem::replace(&mut last_fault, format!("{fault:#}")) != last_fault => {
+                    self.tell(format!("Still trying: {last_fault}"))
+                }
+                Err(_) => {}
+            }
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
     async fn reconnect(&mut self) -> Result<Connection> {
+        // The session has kept what was chosen in it since, which the first options would overrule.
+        let (settings, is_used) = (&mut self.destination.flags.settings, self.last > Seq::default());
+        settings.retain(|setting| {
+            setting.name.key() != Key::Mode && (!is_used || matches!(setting.name.key(), Key::MaxCost | Key::MaxSteps))
+        });
+        let mode = self.mode.filter(|_| !is_used);
+        settings.extend(mode.map(|mode| Setting {
+            name: Name::Own(Key::Mode),
+            value: mode.name().into(),
+            source: Source::Flag,
+        }));
         let (mut connection, own) =
             (Connection::open(&self.destination, false).await?, self.session.borrow().0.clone());
         match self.begin(&mut connection, Some(Some(own))).await {
@@ -277,8 +311,10 @@ impl Link {
                 (None, Ok(_)) => {}
             }
         } else if let Ok(event) = serde_json::from_value::<Event>(message["event"].take()) {
-            if let Event::Entry(record) = &event {
-                self.last = record.seq;
+            match &event {
+                Event::Entry(record) => self.last = record.seq,
+                Event::Status(status) if !status.model.is_empty() => self.mode = Some(status.mode),
+                _ => {}
             }
             self.mirror.reflect(event)?;
         }

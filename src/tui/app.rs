@@ -165,7 +165,7 @@ impl App {
     pub fn runtime(&self) -> Result<Runtime> {
         if let Some(remote) = &self.remote {
             anyhow::bail!(
-                "this workbench has one session, on {0}; `kitty attach --ssh {0}` takes another's id, or --new",
+                "that cannot be done over SSH; do it on {0}, or open another session with `kitty attach --ssh {0} ID` or --new",
                 remote.host
             );
         }

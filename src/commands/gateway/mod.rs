@@ -12,7 +12,7 @@ use super::{Invocation, table};
 use crate::config::Flags;
 use crate::cron::local_time;
 use crate::job::daemon;
-use crate::messaging::{Conversation, Faults, Service, Settings, Switches, Watch};
+use crate::messaging::{Conversation, Faults, Options, Service, Settings, Switches, Watch};
 use crate::orchestrator::Docket;
 use crate::protocol::SessionId;
 use crate::runtime::Runtime;
@@ -80,11 +80,14 @@ pub async fn run(Args { command }: Args, call: &mut Invocation<'_>) -> Result<()
             bail!("that runs until it is stopped, so start it in a shell")
         }
         Command::Restart { channel: None } => {
+            Settings::load(&runtime.config)?;
+            keep_options(&runtime, &call.flags)?;
             postbox.post.vacate()?;
             start(&runtime, &call.flags, None).await.map(|()| None)?
         }
         Command::Start { channel, .. } | Command::Restart { channel } => {
             switch_on(&runtime, channel, true)?;
+            keep_options(&runtime, &call.flags)?;
             start(&runtime, &call.flags, channel).await.map(|()| channel)?
         }
         Command::Stop { channel } => {
@@ -155,7 +158,13 @@ pub fn switch_on(runtime: &Runtime, channel: Option<Service>, is_here: bool) -> 
     );
     wanted.iter().try_for_each(|service| service.open(&settings).map(drop).context(service.name()))?;
     let postbox = runtime.postbox();
-    let is_moving = is_here && postbox.post.holder().is_none();
+    let is_moving = is_here && (channel.is_none() || postbox.post.holder().is_none());
+    let before: Conversation = postbox.tie()?;
+    ensure!(
+        !(is_moving && before.has_mail) || before.folder.starts_with(&runtime.config.paths.workspace),
+        "a chat waits for a reply in {}; start it there, or run `kitty gateway disconnect` first",
+        before.folder.display()
+    );
     postbox.write(|batch| {
         batch.change(|Switches(on): &mut Switches| {
             on.retain(|_, _| !is_moving);
@@ -172,6 +181,19 @@ pub fn switch_on(runtime: &Runtime, channel: Option<Service>, is_here: bool) -> 
     })
 }
 
+/// A gateway that has other ones is stopped, to be started with these.
+fn keep_options(runtime: &Runtime, flags: &Flags) -> Result<()> {
+    let (postbox, given) = (runtime.postbox(), Options(flags.arguments()));
+    if !given.0.is_empty() && postbox.tie::<Options>()? != given {
+        postbox.post.vacate()?;
+        postbox.write(|batch| {
+            batch.change(|tie: &mut Conversation| tie.mode = None)?;
+            batch.change(|options: &mut Options| *options = given)
+        })?;
+    }
+    Ok(())
+}
+
 /// Returns once it is up, and has heard from its channels or has waited a moment for that.
 async fn start(runtime: &Runtime, flags: &Flags, channel: Option<Service>) -> Result<()> {
     let (postbox, since) = (runtime.postbox(), Instant::now());
@@ -180,10 +202,11 @@ async fn start(runtime: &Runtime, flags: &Flags, channel: Option<Service>) -> Re
     }
     match postbox.post.holder() {
         Some(_) => postbox.post.ring(),
-        None => daemon::start(
-            &runtime.config.paths,
-            ["gateway", "serve"].map(String::from).into_iter().chain(flags.arguments()),
-        )?,
+        None => {
+            let options =
+                Some(postbox.tie::<Options>()?.0).filter(|kept| !kept.is_empty()).unwrap_or(flags.arguments());
+            daemon::start(&runtime.config.paths, ["gateway", "serve"].map(String::from).into_iter().chain(options))?;
+        }
     }
     while postbox.tie::<Faults>()?.0.len() < postbox.tie::<Switches>()?.0.len() && since.elapsed() < FIRST_CONTACT {
         tokio::time::sleep(Duration::from_millis(20)).await;
@@ -264,6 +287,9 @@ fn status(runtime: &Runtime, only: Option<Service>, call: &mut Invocation<'_>) -
         .map(|folder| Some(folder.display().to_string()).filter(|folder| !folder.is_empty()));
     let session = tie.session.as_ref().map_or("a new one".into(), ToString::to_string);
     rows.extend(folder.iter().map(|folder| ["Session".into(), format!("{session}, in {folder}")]));
+    let Options(options) = postbox.tie()?;
+    rows.extend(tie.mode.map(|mode| ["Mode".into(), mode.name().into()]));
+    rows.extend((!options.is_empty()).then(|| ["Options".into(), options.join(" ")]));
     rows.extend(watched.iter().map(|folder| ["Orchestrator".into(), folder.clone()]));
     let data = json!({ "running": pid.is_some(), "pid": pid, "channels": channels, "session": tie.session, "folder": folder, "orchestrator": watched });
     call.report(&data, || table(rows))

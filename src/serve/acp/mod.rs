@@ -139,7 +139,16 @@ impl Host {
             }
             Request::Load(request, responder) => {
                 let id = request.session_id.to_string();
-                let open = |runtime: Runtime| runtime.attach(&runtime.session(Some(&id))?, &self.flags);
+                let open = |runtime: Runtime| {
+                    let (stored, here) = (runtime.session(Some(&id))?, &runtime.config.paths.workspace);
+                    anyhow::ensure!(
+                        stored.id.0 == id && stored.workspace == *here,
+                        "that is session {}, of {}",
+                        stored.id,
+                        stored.workspace.display()
+                    );
+                    runtime.attach(&stored, &self.flags)
+                };
                 match self.seats.get(&id) {
                     Some(seat) => seat.send(Order::Replay(responder)).map_err(|_| Error::internal_error()),
                     None => match self.runtime(&request.cwd, &request.mcp_servers).and_then(open) {

@@ -35,6 +35,10 @@ pub struct Seat {
     updates: Updates,
     /// It is answered when the turn ends.
     prompt: Option<Responder<PromptResponse>>,
+    /// Until then, a turn that ends is someone else's.
+    has_begun: bool,
+    /// The editor must then be told so, however the turn has ended.
+    is_cancelled: bool,
     asked: Option<QuestionId>,
     /// Dropping it withdraws the request.
     answer: Option<BoxFuture<'static, Command>>,
@@ -49,6 +53,8 @@ impl Seat {
             session,
             editor,
             prompt: None,
+            has_begun: false,
+            is_cancelled: false,
             asked: None,
             answer: None,
         }
@@ -85,18 +91,23 @@ impl Seat {
                     Ok(())
                 });
                 self.tell(earlier.of_board());
+                // It knows the calls that are still open.
+                self.updates = earlier;
                 respond(responder, replayed.map(|()| json!({ "modes": modes(&self.session) }))).ok();
                 None
             }
             Order::Prompt(blocks, responder) => match self.prompt_of(&blocks) {
                 Ok(command) => {
-                    self.prompt = Some(responder);
+                    (self.prompt, self.has_begun, self.is_cancelled) = (Some(responder), false, false);
                     Some(command)
                 }
                 Err(error) => respond(responder, Err(error)).ok().and(None),
             },
             Order::UseMode(mode) => Some(Command::UseMode { mode }),
-            Order::Cancel => Some(Command::Interrupt),
+            Order::Cancel => {
+                self.is_cancelled = true;
+                Some(Command::Interrupt)
+            }
         }
     }
 
@@ -144,11 +155,11 @@ impl Seat {
         self.tell(updates);
         match event {
             Event::Status(status) => return self.follow(status),
+            Event::Returned { .. } => self.has_begun = true,
             Event::Fault { message } => self.end_prompt(Err(anyhow!(message.clone()))),
             Event::Entry(record) => match &record.entry {
-                Entry::TurnEnded(Outcome::Done) if self.session.status().queue.is_empty() => {
-                    self.end_prompt(Ok("end_turn"))
-                }
+                Entry::Prompt { .. } => self.has_begun = true,
+                Entry::TurnEnded(Outcome::Done) if self.has_begun => self.end_prompt(Ok("end_turn")),
                 Entry::TurnEnded(Outcome::Interrupted) => self.end_prompt(Ok("cancelled")),
                 Entry::TurnEnded(Outcome::Failed { reason }) => self.end_prompt(Err(anyhow!(reason.clone()))),
                 _ => {}
@@ -205,12 +216,15 @@ impl Seat {
         Box::pin(async move {
             let reply = json!(OptionFuture::from(sent).await.and_then(Result::ok));
             let chosen = reply["outcome"]["optionId"].as_str().and_then(|at| options.into_iter().nth(at.parse().ok()?));
-            Command::Answer { question: id, answer: chosen.map_or(Answer::No, |(.., answer)| answer) }
+            match reply["outcome"]["outcome"] == "cancelled" {
+                true => Command::Interrupt,
+                false => Command::Answer { question: id, answer: chosen.map_or(Answer::No, |(.., answer)| answer) },
+            }
         })
     }
 
     fn end_prompt(&mut self, reason: Result<&str>) {
-        match (self.prompt.take(), reason) {
+        match (self.prompt.take(), if self.is_cancelled { Ok("cancelled") } else { reason }) {
             (Some(responder), reason) => _ = respond(responder, reason.map(|reason| json!({ "stopReason": reason }))),
             (None, Err(error)) => self.tell([updates::remark(&format!("{error:#}"))]),
             (None, Ok(_)) => {}

@@ -70,6 +70,7 @@ impl Command {
                 send(seat.session.pursuit(text, check, attachments)?);
             }
             Self::Model { model: None, provider: None } => {
+                ensure!(app.remote.is_none(), "over SSH, name the model: /model NAME");
                 let (config, current) =
                     (config.clone(), ModelId { provider: status.provider.clone(), name: status.model.clone() });
                 let (words, provider) =

@@ -65,7 +65,9 @@ impl Command {
             }
             Self::Export { file } => {
                 anyhow::ensure!(!seat.title.is_empty(), "there is nothing to export yet");
-                let file = file.unwrap_or(format!("kitty-{}.md", seat.session.id()));
+                let id =
+                    app.remote.as_ref().map_or(seat.session.id().clone(), |remote| remote.session.borrow().clone());
+                let file = file.unwrap_or(format!("kitty-{id}.md"));
                 app.cx.run(&["sessions", "export", &format!("--output={file}")]);
             }
         }

@@ -50,7 +50,7 @@ pub struct Sure {
 impl Command {
     pub fn run(self, app: &mut App) -> Result<()> {
         let left = app.current;
-        if matches!(self, Self::Resume { .. } | Self::Fork { .. }) && app.remote.is_some() {
+        if matches!(self, Self::Resume { .. } | Self::Fork { .. } | Self::Clear(_)) && app.remote.is_some() {
             return app.runtime().map(drop);
         }
         if let Self::Clear(sure) | Self::Close(sure) | Self::Quit(sure) = &self

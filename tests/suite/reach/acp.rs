@@ -96,6 +96,6 @@ fn the_official_client_completes_a_task_with_an_approval_a_refusal_and_a_cancel(
     let said =
         Run::from(desk.program("node").args([&format!("{modules}/../acp_client.mjs"), KITTY]).output().unwrap()).json();
     assert_eq!(said["stops"], json!(["end_turn", "end_turn", "cancelled", "cancelled"]));
-    assert_eq!((&said["asked"], desk.sh("ls")), (&json!(4), "README.md\napproved\n".into()));
+    assert_eq!((&said["asked"], desk.sh("ls")), (&json!(3), "README.md\napproved\n".into()));
     assert_has(said["diffs"].to_string(), "approved");
 }

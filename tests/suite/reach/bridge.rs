@@ -90,6 +90,23 @@ fn it_drives_sessions_in_several_folders_runs_commands_and_survives_bad_lines() 
 }
 
 #[test]
+fn a_stop_and_a_tighter_mode_hold_though_the_input_ends_right_after_them() {
+    let model = obliging();
+    let desk = desk_for(&model);
+    let mut bridge = Talker::bridge(&desk);
+    let session = bridge.ask(json!({ "type": "new" }))["result"]["session"].clone();
+    bridge.prompt(&session, "run touch begun; sleep 100");
+    until("the command runs", || desk.path("begun").exists());
+    for command in [json!({ "type": "interrupt" }), json!({ "type": "use_mode", "mode": "read-only" })] {
+        bridge.send(json!({ "type": "send", "session": session, "command": command }));
+    }
+    drop(bridge.process.stdin.take());
+    until("nothing is left running", || desk.processes().is_empty());
+    desk.kitty(&["resume", "--last", "run touch made"]).ok();
+    assert!(!desk.path("made").exists());
+}
+
+#[test]
 #[ignore = "needs OpenSSH's server"]
 fn the_workbench_works_over_ssh_and_goes_on_after_the_connection_is_cut() {
     let model = obliging();
@@ -129,10 +146,16 @@ fn the_workbench_works_over_ssh_and_goes_on_after_the_connection_is_cut() {
     here.write("../home/down", "");
     here.signal(here.processes().iter().find(|(_, name)| name == "ssh").unwrap().0, "KILL");
     terminal.wait_for("reconnecting");
+    terminal.submit("Meanwhile");
+    terminal.press(F3);
+    terminal.wait_for("box cannot be reached");
+    terminal.press(F2);
     there.write("go", "");
     until("the turn ends there", || model.count() == 2);
     here.sh("rm ~/down");
     terminal.wait_for("It said:");
+    terminal.wait_for("› Meanwhile");
+    terminal.press(&ctrl('u'));
     terminal.press(F4);
     terminal.wait_for("+new");
     terminal.press(F2);

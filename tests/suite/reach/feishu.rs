@@ -73,7 +73,7 @@ fn it_is_set_up_by_code_and_works_through_split_frames_repeats_drops_and_expired
 
     deliver("a", event("om_1", "ou_stranger", "p2p", "Hello"));
     deliver("b", event("om_2", "ou_me", "group", "Hello"));
-    deliver("c", event("om_3", "ou_me", "p2p", "run echo '<at user_id=\"all\"></at>'"));
+    deliver("c", event("om_3", "ou_me", "p2p", "run echo '<at user_id=\"all\"></at>' | tee made"));
     let card: Value = serde_json::from_str(body_of(&hear("interactive"))["content"].as_str().unwrap()).unwrap();
     socket.send(json!({}));
     until("it has connected again", || socket.said().iter().filter(|frame| frame["type"] == "ping").count() == 2);

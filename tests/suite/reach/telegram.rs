@@ -124,12 +124,17 @@ fn a_button_works_once_for_its_own_request_and_no_chat_can_raise_the_mode() {
     let buttons = |message: Value| [0, 1].map(|row| message["reply_markup"]["inline_keyboard"][row][0].clone());
     let [approve, _] = buttons(bot.exchange("run touch one", "touch one"));
     bot.press(9, &approve);
+    [("/new", "/stop that first"), ("yes", "once this is answered")]
+        .into_iter()
+        .for_each(|(line, reply)| drop(bot.exchange(line, reply)));
     ["/mode full", "/config set mode full", "/trust --yes", "/mcp add x -- sh", "/cron add @daily x", "/undo"]
         .into_iter()
         .for_each(|line| drop(bot.exchange(line, "cannot be used")));
     assert!(!desk.path("one").exists());
     bot.press(OWNER, &approve);
-    bot.hear("It said");
+    bot.hear("Heard: yes");
+    desk.line("kitty gateway restart").ok();
+    bot.exchange("/new", "new session");
     let [_, deny] = buttons(bot.exchange("run touch two", "touch two"));
     bot.press(OWNER, &approve);
     bot.hear("no longer open");
@@ -166,7 +171,7 @@ fn a_chat_steers_stops_and_uses_only_the_commands_on_its_list() {
     assert_eq!((model.last().said_by("user").len(), desk.statuses()), (1, "run touch proof verified".into()));
     desk.write("../home/.kitty/gateway.toml", "[commands]\nsession = ['config', 'lkb board']");
     until("the list is read again", || bot.exchange("/idle", "")["text"].as_str().unwrap().contains("cannot be used"));
-    [("/lkb board", "verified"), ("/lkb add x", "cannot be used"), ("/config list", "cannot be used")]
+    [("/lkb board", "verified"), ("/lkb add x", "cannot be used"), ("/config", "cannot be used")]
         .into_iter()
         .for_each(|(line, reply)| drop(bot.exchange(line, reply)));
 }
@@ -219,7 +224,10 @@ fn a_chat_joins_the_workbenchs_session_and_keeps_it_when_the_terminal_has_gone()
     let model = obliging();
     let mut desk = desk_for(&model);
     let bot = Bot::for_desk(&mut desk);
-    let mut terminal = Terminal::workbench(&desk, &model, &["--gateway"]);
+    let mut terminal = {
+        desk.line("kitty gateway start").ok();
+        Terminal::workbench(&desk, &model, &["--gateway", "--mode", "read-only"])
+    };
     terminal.wait_for("lets in 7, 8");
     bot.exchange("From the phone", "Heard");
     terminal.wait_for("Heard: From the phone");
@@ -229,6 +237,8 @@ fn a_chat_joins_the_workbenchs_session_and_keeps_it_when_the_terminal_has_gone()
     terminal.exit_code();
     bot.exchange("Later", "Heard: Later");
     assert_eq!(model.last().said_by("user").len(), 3);
+    bot.exchange("/new", "new session");
+    bot.exchange("/idle", "read-only");
 }
 
 #[test]
