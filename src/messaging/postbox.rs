@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +13,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::ties::Tie;
+use super::ties::{Conversation, Tie};
 use super::{Button, Content, Incoming, Outgoing, Peer, Service, Settings, split};
 use crate::config::{Config, Secrets};
 use crate::job::daemon::Post;
-use crate::store::{Connection, Store, bodies};
+use crate::protocol::SessionId;
+use crate::store::{Connection, Store, bodies, entries};
 use crate::util::text;
 
 const REPEATS_KNOWN_FOR: Duration = Duration::from_hours(7 * 24);
@@ -75,6 +77,18 @@ impl Postbox {
 
     pub fn write<T>(&self, change: impl FnOnce(&Batch) -> Result<T>) -> Result<T> {
         self.store.write(|db| change(&Batch { db, secrets: &self.secrets }))
+    }
+
+    /// Makes this the session that chats join. Only what it does from now on is passed on.
+    pub fn tie_to(&self, folder: &Path, session: &SessionId) -> Result<()> {
+        self.write(|batch| {
+            let (folder, told) = (folder.into(), entries::last_seq(batch.db, session)?);
+            batch.change(|tie: &mut Conversation| {
+                *tie = Conversation { folder, session: Some(session.clone()), told, ..Conversation::default() }
+            })
+        })?;
+        self.post.ring();
+        Ok(())
     }
 
     pub fn inbox<'a>(&'a self, service: Service, settings: &'a Settings, on_contact: &'a dyn Fn()) -> Inbox<'a> {

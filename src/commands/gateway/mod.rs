@@ -16,7 +16,6 @@ use crate::messaging::{Conversation, Faults, Options, Service, Settings, Switche
 use crate::orchestrator::Docket;
 use crate::protocol::SessionId;
 use crate::runtime::Runtime;
-use crate::store::entries;
 
 /// For how long `start` waits to hear how the channels stand.
 const FIRST_CONTACT: Duration = Duration::from_secs(2);
@@ -214,18 +213,9 @@ async fn start(runtime: &Runtime, flags: &Flags, channel: Option<Service>) -> Re
     Ok(())
 }
 
-/// Only what it does from now on is passed on.
 async fn connect(runtime: &Runtime, flags: &Flags, session: &SessionId) -> Result<()> {
     start(runtime, flags, None).await?;
-    let postbox = runtime.postbox();
-    postbox.write(|batch| {
-        let (folder, told) = (runtime.config.paths.folder.clone(), entries::last_seq(batch.db, session)?);
-        batch.change(|tie: &mut Conversation| {
-            *tie = Conversation { folder, session: Some(session.clone()), told, ..Conversation::default() }
-        })
-    })?;
-    postbox.post.ring();
-    Ok(())
+    runtime.postbox().tie_to(&runtime.config.paths.folder, session)
 }
 
 pub(super) async fn watch_orchestrator(
