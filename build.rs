@@ -1,19 +1,27 @@
 //! Links release builds with `layout.ld` and at a fixed address, which both save memory.
 
-use std::env;
+use std::{env, fs, io};
 
-fn main() {
+fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=layout.ld");
+    println!("cargo::rerun-if-changed=layout-hot.txt");
     let variable = |name| env::var(name).unwrap_or_default();
     // The default linkers take such a script. One that the builder has chosen, such as mold, may not.
     let has_own_linker = env::var_os("RUSTC_LINKER").is_some()
         || ["linker", "fuse-ld", "ld-path"].iter().any(|flag| variable("CARGO_ENCODED_RUSTFLAGS").contains(flag));
     if variable("CARGO_CFG_TARGET_OS") == "linux" && variable("PROFILE") == "release" && !has_own_linker {
-        println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", variable("CARGO_MANIFEST_DIR"));
+        let (script, names) = (format!("{}/layout.ld", variable("OUT_DIR")), fs::read_to_string("layout-hot.txt")?);
+        let fill = |script: String, part: &str| {
+            let rules = String::from_iter(part.lines().map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")));
+            script.replacen("/* HOT */", &rules, 1)
+        };
+        fs::write(&script, names.split("\n\n").fold(fs::read_to_string("layout.ld")?, fill))?;
+        println!("cargo::rustc-link-arg-bins=-T{script}");
         // Relocating the program gives each process a megabyte of its own, and fifty issues have fifty keepers. Libraries,
         // the heap and the stacks are still placed at random.
         if variable("CARGO_CFG_TARGET_ENV") == "gnu" && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
             println!("cargo::rustc-link-arg-bins=-no-pie");
         }
     }
+    Ok(())
 }

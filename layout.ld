@@ -3,21 +3,20 @@
  * Linux maps a program in pieces of up to a megabyte, so a process holds every piece of which it has touched a byte.
  * Left to the linker, the little that the keeper runs is strewn over half of the binary. Whatever is not named here
  * stays in .text or .rodata, and a pattern that matches nothing does no harm. The first pattern that a function fits
- * decides its place. The sections end up in this order: entry, agent, common, occasional. */
+ * decides its place. The sections end up in this order: entry, set_up, agent, common, occasional. */
 SECTIONS {
-  /* Run by every process. Identical functions are merged under any one of their names, hence the generic ones. */
+  /* Run by every process. build.rs puts the first part of layout-hot.txt in here, and the second part in the next. */
   .text.entry : {
-    *(.text.main .text.*kitty4main* .text.*kitty*cli*4main* .text.*kitty*config*secrets* .text.*kitty*job* .text.*kitty*sandbox*)
-    *(.text.*kitty*util* .text.*kitty*any_path* .text.*landlock* .text.*seccompiler* .text.*rustix* .text.*signal_hook*)
-    *(.text.*drop_in_place* .text.*raw_vec* .text.*OsStringValueParser* .text.*hashbrown3raw* .text.*core*hash* .text.*memchr*)
-    *(.text._R* .text.unlikely._R* .text.*_ZN3std* .text.*$std..* .text.*_ZN5alloc* .text.*_$LT$alloc..* .text._ZN4core3[fops]*)
-    *(.text.*core..iter..* .text._ZN4core4iter* .text.*core..num..* .text.*itoa* .text._ZN10serde_core* .text.*ContentRefDeserializer*)
-    *(.text.*_ZN10serde_json[2-4]* .text.*serde_json..read* .text.*serde_json..ser* .text.*serde_json..de*)
+    /* HOT */
+    *(.text.main .text.*kitty4main* .text.*kitty3job* .text.*kitty..job* .text.*kitty7sandbox* .text.*kitty..sandbox*)
+    *(.text.*signal_hook* .text._ZN3std2fs* .text._ZN3std3sys* .text._ZN3std4path* .text._ZN3std6thread* .text._ZN3std2os* .text._ZN3std4sync4mpmc*)
+    *(.text.*landlock* .text.*seccompiler* .text.*rustix*)
+    *(.text._R* .text.unlikely._R*)
     *(.text.startup* .text.exit* .text.*library_init .text.*OPENSSL_cpu* .text.*FIPS_mode .text.*CRYPTO_STATIC_MUTEX*)
   }
-  /* What every task runs of libraries that it otherwise leaves alone. */
+  /* Run by ordinary tasks. */
   .text.set_up : {
-    *(.text.sqlite3Fts?Init .text.git_*_init .text.*rustls*builder* .text.*rustls*SupportedKxGroup*)
+    /* HOT */
   }
 } INSERT AFTER .plt;
 
