@@ -77,7 +77,7 @@ async fn pass_gate(
         ));
     }
     if let Some(cycle) = &course.cycle {
-        let changed = branch.git.run(&["diff-tree", "-r", "--name-only", "-z", &cycle.head, &checked.tree]).await?;
+        let changed = branch.git.diff(&cycle.head, &checked.tree, &["--name-only", "-z"], &[]).await?;
         let (fence, subjects) = (
             course.fence.clone().unwrap_or_default(),
             branch.git.run(&["log", "--format=%s", &format!("{}..", cycle.head)]).await?,

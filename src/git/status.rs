@@ -43,6 +43,12 @@ impl Git {
         Ok(status)
     }
 
+    /// What changed between two trees, under `paths` or everywhere. None of the repository's diff programs is run.
+    pub async fn diff(&self, from: &str, to: &str, options: &[&str], paths: &[&str]) -> Result<String> {
+        let command = ["diff-tree", "-r", "--no-ext-diff", "--no-textconv"];
+        self.run(&[&command, options, &["--end-of-options", from, to, "--"], paths].concat()).await
+    }
+
     /// The tree that committing everything would give. The person's index is left as it is.
     pub async fn present_tree(&self, scratch: &Path) -> Result<String> {
         let layout = Layout::of(&self.folder).context("its .git is gone")?;

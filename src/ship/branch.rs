@@ -301,9 +301,7 @@ impl<'a> Branch<'a> {
 
     /// From where it parted from its base to `tree`.
     pub async fn diff(&self, tree: &str, options: &[&str]) -> Result<String> {
-        self.git
-            .run(&[&["diff-tree", "-r", "--no-ext-diff", "--no-textconv"], options, &[self.parting()?, tree]].concat())
-            .await
+        self.git.diff(self.parting()?, tree, options, &[]).await
     }
 
     pub(super) async fn fetch_base(&self) -> Result<bool> {

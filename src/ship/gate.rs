@@ -311,7 +311,7 @@ impl Branch<'_> {
     async fn describe(&self, plan: &mut Plan, options: &Options) -> Result<()> {
         let names = |listing: String| Vec::from_iter(listing.split_terminator('\0').map(String::from));
         plan.paths = names(self.diff(&plan.tree, &["--name-only", "-z"]).await?);
-        let uncommitted = names(self.git.run(&["diff-tree", "-r", "--name-only", "-z", &self.head, &plan.tree]).await?);
+        let uncommitted = names(self.git.diff(&self.head, &plan.tree, &["--name-only", "-z"], &[]).await?);
         let subjects = self
             .git
             .run(&[

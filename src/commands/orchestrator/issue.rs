@@ -267,19 +267,7 @@ async fn diff(runtime: &Runtime, ticket: &Ticket, file: &Path, call: &mut Invoca
     // What is approved is the branch, and not what may lie about in its workspace.
     let tree =
         if folder.is_ok() && !ticket.state().is_shipped() { git.present_tree(&config.paths.home).await? } else { tip };
-    let diff = git
-        .run(&[
-            "diff-tree",
-            "-r",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--stat",
-            "--patch",
-            "--find-renames",
-            &fork,
-            &tree,
-        ])
-        .await?;
+    let diff = git.diff(&fork, &tree, &["--stat", "--patch", "--find-renames"], &[]).await?;
     let diff = config.secrets.redact(&diff);
     // Nothing may be hidden from someone who is to judge it.
     call.report(&json!({ "diff": diff }), || {

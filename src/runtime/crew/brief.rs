@@ -92,29 +92,12 @@ pub async fn material(task: &Task, scope: &Scope, files: &Snapshot) -> Result<Op
     if let Some(commit) = against.filter(|_| Layout::of(root).is_some()) {
         let git = Git::at(root);
         let tree = git.present_tree(&scope.paths.home).await?;
-        let options = [
-            "diff-tree",
-            "-r",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--stat",
-            "--patch",
-            "--find-renames",
-            "--end-of-options",
-        ];
-        let paths = || task.paths.iter().map(String::as_str);
-        let names = git
-            .run(&Vec::from_iter(
-                ["diff-tree", "-r", "--name-only", "-z", "--end-of-options", commit, &tree, "--"]
-                    .into_iter()
-                    .chain(paths()),
-            ))
-            .await?;
+        let mut paths = Vec::from_iter(task.paths.iter().map(String::as_str));
+        let names = git.diff(commit, &tree, &["--name-only", "-z"], &paths).await?;
         let secret = Vec::from_iter(names.split_terminator('\0').filter(|name| !is_open(name.as_ref())));
         let hidden = Vec::from_iter(secret.iter().map(|name| format!(":(exclude,literal){name}")));
-        let words =
-            options.into_iter().chain([commit, &tree, "--"]).chain(paths()).chain(hidden.iter().map(String::as_str));
-        let diff = git.run(&Vec::from_iter(words)).await?;
+        paths.extend(hidden.iter().map(String::as_str));
+        let diff = git.diff(commit, &tree, &["--stat", "--patch", "--find-renames"], &paths).await?;
         parts.push(format!("The changes since {commit:.12}:{}", if diff.is_empty() { " none." } else { "" }));
         parts.extend(
             secret.iter().map(|name| format!("{name} has changed too, and may hold secrets, so it is not shown.")),
