@@ -8,6 +8,7 @@ mod denial;
 mod exchange;
 mod fields;
 mod manifest;
+mod names;
 mod outline;
 mod plan;
 mod plans;

@@ -114,7 +114,7 @@ impl Plan {
         );
         ensure!(judge != Judge::Person || actor.kind == Author::Person, seen.wants_verdict());
         // Nothing would show when it had changed.
-        if let Some(lack) = words::unmatched(&Scope::of(seen).unmatched(&files.contents)).filter(|_| passed) {
+        if let Some(lack) = words::unmatched(&Scope::of(seen).unmatched(files)).filter(|_| passed) {
             return Err(Code::CheckNotRun.deny(id, format!("{id} cannot be approved, since {lack}")));
         }
         let mut run = Run {
@@ -233,6 +233,18 @@ impl Plan {
         self.read(|rows| rows.passed(task.id, files.basis(task)))
     }
 
+    /// How many of these, from the first on, have passed on these files.
+    pub fn count_passed(&self, tasks: &[Task], files: &Snapshot) -> Result<usize> {
+        self.read(|rows| {
+            for (count, task) in tasks.iter().enumerate() {
+                if rows.passed(task.id, files.basis(task))? != Some(true) {
+                    return Ok(count);
+                }
+            }
+            Ok(tasks.len())
+        })
+    }
+
     pub fn view(&self, files: Option<&Snapshot>) -> Result<View> {
         self.board.store.read(|db| self.view_in(db, files))
     }
@@ -256,10 +268,9 @@ impl Plan {
         let mut changed = Vec::new();
         if let Some((run, files)) = run.as_ref().zip(files) {
             let seen = self.board.store.read(|db| manifest::load(db, u64::from_str_radix(&run.content, 16)?))?;
-            changed
-                .extend(scope.changed(&seen, &files.contents).iter().map(|name| path_of(name).display().to_string()));
+            changed.extend(scope.changed(&seen.into(), files).iter().map(|name| path_of(name).display().to_string()));
         }
-        let unmatched = files.map(|files| scope.unmatched(&files.contents)).unwrap_or_default();
+        let unmatched = files.map(|files| scope.unmatched(files)).unwrap_or_default();
         let dependents = self.read(|rows| rows.dependents(card.task.id))?;
         Ok(Detail { run, changed, unmatched, dependents })
     }

@@ -5,12 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
+use memchr::memmem::Finder;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::names::NameIndex;
 use super::task::{Judge, Task};
 use crate::checkpoint::{Contents, Name, path_of};
 
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
+/// Fewer names than this are quicker to read through.
+const WORTH_THE_INDEX: usize = 1000;
 
 pub struct Scope(Vec<Pattern>);
 
@@ -21,15 +25,29 @@ struct Pattern {
 }
 
 impl Pattern {
-    /// The places in `all` of the files that it names, or that are in a folder that it names.
-    fn find(&self, all: &[(Name, u64)]) -> impl Iterator<Item = usize> {
-        // The plain text at its start picks one stretch of the sorted names, and that at its end rules out most others.
+    /// The places of the files that it names, or that are in a folder that it names.
+    fn find(&self, snapshot: &Snapshot) -> impl Iterator<Item = usize> {
+        let (all, texts) = (&snapshot.contents.files, self.plain_texts());
+        // The plain text at its start picks one stretch of the sorted names.
         let start = self.text.split(WILDCARDS).next().unwrap_or_default().as_bytes();
-        let end = self.text.rsplit(['*', '?', ']', '}', '\\', '/']).next().unwrap_or_default();
-        let end = memchr::memmem::Finder::new(end);
-        let stretch = (all.partition_point(|(name, _)| name[..] < *start)..all.len())
-            .take_while(move |at| all[*at].0.starts_with(start));
-        stretch.filter(move |at| end.find(&all[*at].0).is_some() && self.covers(path_of(&all[*at].0)))
+        let first = all.partition_point(|(name, _)| name[..] < *start);
+        let end = first + all[first..].partition_point(|(name, _)| name.starts_with(start));
+        let stretches = match self.glob.is_some() && end - first > WORTH_THE_INDEX {
+            true => snapshot.index.get_or_init(|| NameIndex::of(all)).stretches(&texts),
+            false => Vec::from_iter(std::iter::once(first..end)),
+        };
+        let texts = Vec::from_iter(texts.iter().map(|text| Finder::new(text).into_owned()));
+        let fits = move |name: &Name| texts.iter().all(|text| text.find(name).is_some()) && self.covers(path_of(name));
+        let places = stretches.into_iter().flat_map(move |stretch| stretch.start.max(first)..stretch.end.min(end));
+        places.filter(move |at| fits(&all[*at].0))
+    }
+
+    /// Some of what every name that it fits must hold.
+    fn plain_texts(&self) -> Vec<String> {
+        // `**/` can stand for nothing at all. What is between the outermost brackets is not looked into.
+        let text = self.text.replace("**/", "*");
+        let ends = [text.split(['[', '{', '\\']).next(), text.rsplit_once([']', '}', '\\']).map(|(_, end)| end)];
+        ends.into_iter().flatten().flat_map(|end| end.split(['*', '?'])).map(String::from).collect()
     }
 
     fn covers(&self, path: &Path) -> bool {
@@ -57,23 +75,24 @@ impl Scope {
     }
 
     /// In order.
-    pub fn files<'a>(&self, Contents { files: all, .. }: &'a Contents) -> Vec<&'a (Name, u64)> {
+    pub fn files<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a (Name, u64)> {
+        let all = &snapshot.contents.files;
         if self.0.is_empty() {
             return all.iter().collect();
         }
-        let chosen = BTreeSet::from_iter(self.0.iter().flat_map(|pattern| pattern.find(all)));
+        let chosen = BTreeSet::from_iter(self.0.iter().flat_map(|pattern| pattern.find(snapshot)));
         chosen.into_iter().map(|at| &all[at]).collect()
     }
 
     /// The patterns that no file fits.
-    pub fn unmatched(&self, contents: &Contents) -> Vec<String> {
-        let unmatched = self.0.iter().filter(|pattern| pattern.find(&contents.files).next().is_none());
+    pub fn unmatched(&self, snapshot: &Snapshot) -> Vec<String> {
+        let unmatched = self.0.iter().filter(|pattern| pattern.find(snapshot).next().is_none());
         unmatched.map(|pattern| pattern.text.clone()).collect()
     }
 
     /// The files that were added, changed or removed between the two.
-    pub fn changed(&self, then: &Contents, now: &Contents) -> Vec<Name> {
-        let [then, now] = [then, now].map(|contents| BTreeSet::from_iter(self.files(contents)));
+    pub fn changed(&self, then: &Snapshot, now: &Snapshot) -> Vec<Name> {
+        let [then, now] = [then, now].map(|snapshot| BTreeSet::from_iter(self.files(snapshot)));
         let mut names = Vec::from_iter(then.symmetric_difference(&now).map(|(name, _)| name.clone()));
         names.dedup();
         names
@@ -90,6 +109,7 @@ pub struct Snapshot {
     pub contents: Contents,
     /// By patterns, since many tasks share theirs.
     digests: std::sync::Mutex<HashMap<Vec<String>, u64>>,
+    index: std::sync::OnceLock<NameIndex>,
 }
 
 impl From<Contents> for Snapshot {
@@ -103,7 +123,7 @@ impl Snapshot {
         let mut digests = self.digests.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let files = *digests.entry(task.paths.clone()).or_insert_with(|| {
             let mut hasher = Xxh3Default::new();
-            for (name, identity) in Scope::of(task).files(&self.contents) {
+            for (name, identity) in Scope::of(task).files(self) {
                 [&name[..], b"\0", &identity.to_le_bytes()].iter().for_each(|bytes| hasher.update(bytes));
             }
             hasher.digest()
@@ -118,4 +138,22 @@ impl Snapshot {
         let hashed = [&[command, folder, &files.to_le_bytes()].join(&0)[..], asked.as_bytes()].concat();
         Basis(xxhash_rust::xxh3::xxh3_64(&hashed) as i64)
     }
+}
+
+#[test]
+fn a_glob_finds_every_file_that_it_covers_among_many() {
+    let mut dice = fastrand::Rng::with_seed(7);
+    let mut draw = |parts: &[&str], count| String::from_iter((0..count).map(|_| parts[dice.usize(..parts.len())]));
+    let names = (0..3 * WORTH_THE_INDEX).map(|_| draw(&["ab", "b", "abc/", "é", "[a]", "c/", "*"], 5) + ".b");
+    let files = BTreeSet::from_iter(names.map(|name| (name.into_bytes(), 0))).into_iter().collect();
+    let (snapshot, mut with_files) = (Snapshot::from(Contents { files, folders: Vec::new() }), 0);
+    let parts = ["ab", "abc/", "c/", "é", "*", "?", "**/", "**/", "/**", "[a]", "[!]b]", "{ab,c/é}", "\\*", ".b"];
+    for round in 0..300 {
+        let pattern = ["**/", "*", ""][round % 3].to_owned() + &draw(&parts, 1 + round % 4) + "*";
+        let scope = Scope::new(std::slice::from_ref(&pattern)).unwrap();
+        let covered = Vec::from_iter(snapshot.contents.files.iter().filter(|(name, _)| scope.covers(path_of(name))));
+        assert_eq!(scope.files(&snapshot), covered, "{pattern}");
+        with_files += usize::from(!covered.is_empty());
+    }
+    assert!(with_files > 100 && snapshot.index.get().is_some());
 }

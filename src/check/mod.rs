@@ -174,7 +174,11 @@ impl<'a> Pass<'a> {
     }
 
     async fn ensure_holding(&mut self, prerequisites: &[Task], id: TaskId, again: &str) -> Result<()> {
-        for before in prerequisites {
+        if prerequisites.is_empty() {
+            return Ok(());
+        }
+        let holding = self.plan.count_passed(prerequisites, &*self.runner.files().await?)?;
+        for before in &prerequisites[holding..] {
             // Later work is bound to change what a verdict on all files saw. The dispatcher has any other review done again.
             if before.judge() == Judge::Reviewer || before.judge() == Judge::Person && before.paths.is_empty() {
                 continue;

@@ -46,11 +46,11 @@ impl Verdict {
         let (status, note) = if !ran.run.passed() {
             (Status::Failed, None)
         } else if ran.seen.basis(task) != now.basis(task) {
-            let changed = Scope::of(task).changed(&ran.seen.contents, &now.contents);
+            let changed = Scope::of(task).changed(&ran.seen, now);
             let changed = Vec::from_iter(changed.iter().map(|name| path_of(name).display().to_string()));
             (Status::NeedsRecheck, Some(format!("changed after its check began: {}", text::some_of(&changed, 10))))
         } else {
-            (Status::Verified, words::unmatched(&Scope::of(task).unmatched(&now.contents)))
+            (Status::Verified, words::unmatched(&Scope::of(task).unmatched(now)))
         };
         Self { note, evidence: Some(ran.run.clone()), ran: Some(ran), ..Self::new(task, status) }
     }

@@ -8,7 +8,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use git2::{ObjectType, Oid};
+use git2::Oid;
+
+use super::objects::id_of;
 
 const COUNT: usize = size_of::<u32>();
 /// An id, then where its object starts after the table, then its length.
@@ -40,7 +42,7 @@ pub fn read(bundle: &Path, id: Oid) -> Option<Vec<u8>> {
     let (stored, mut object) = (find(bundle, id)?, Vec::new());
     flate2::bufread::ZlibDecoder::new(&stored[..]).read_to_end(&mut object).ok()?;
     object.drain(..=memchr::memchr(0, &object)?);
-    (Oid::hash_object(ObjectType::Blob, &object) == Ok(id)).then_some(object)
+    (id_of(&object) == id).then_some(object)
 }
 
 fn find(bundle: &Path, id: Oid) -> Option<Vec<u8>> {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use git2::{ObjectType, Oid};
 
 use super::secret::{is_secret_name, is_template};
 use super::state::{FileChange, Name, Shape, State, is_chosen, name_of, path_of};
@@ -181,7 +180,7 @@ fn diff(name: &[u8], old: Side, new: Side) -> Option<FileDiff> {
 
 fn state_of(side: &Side) -> State {
     let Some((mode, contents)) = side else { return State::Absent };
-    match (*mode, contents.as_ref().and_then(|contents| Oid::hash_object(ObjectType::Blob, contents).ok())) {
+    match (*mode, contents.as_deref().map(super::objects::id_of)) {
         (_, None) => State::Skipped,
         (LINK, Some(target)) => State::Link { target },
         (mode, Some(contents)) => State::File { mode: mode as u16, contents },

@@ -12,7 +12,8 @@ pub fn is_binary(contents: &[u8]) -> bool {
 }
 
 fn lines(text: &[u8]) -> Vec<&[u8]> {
-    text.split_inclusive(|byte| *byte == b'\n').collect()
+    let (ends, mut start) = (memchr::memchr_iter(b'\n', text).map(|at| at + 1).chain([text.len()]), 0);
+    ends.map(|end| &text[std::mem::replace(&mut start, end)..end]).filter(|line| !line.is_empty()).collect()
 }
 
 /// `base` with the changes of both `ours` and `theirs`, or `None` if they conflict.

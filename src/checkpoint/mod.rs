@@ -16,6 +16,7 @@ mod picture;
 mod plan;
 mod reject;
 mod restore;
+mod reversal;
 mod rows;
 mod secret;
 mod state;

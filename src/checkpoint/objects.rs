@@ -9,6 +9,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use git2::{ObjectType, Odb, OdbLookupFlags, Oid, Repository};
 use rustix::fs::{Mode, OFlags};
+use sha1::{Digest, Sha1};
 
 use super::bundle::{self, Bundle};
 use crate::util;
@@ -20,6 +21,13 @@ pub struct Objects {
     /// Opened at first use, since most scans find nothing new.
     repository: std::cell::OnceCell<Repository>,
     pub folder: PathBuf,
+}
+
+/// The id that Git gives a file with these contents. libgit2 takes several times as long, because it also looks for
+/// forged collisions, which it still does whenever new contents are stored.
+pub fn id_of(contents: &[u8]) -> Oid {
+    let digest = Sha1::new().chain_update(format!("blob {}\0", contents.len())).chain_update(contents).finalize();
+    Oid::from_bytes(&digest).expect("a SHA-1 digest is as long as an id")
 }
 
 impl Objects {
@@ -48,7 +56,7 @@ impl Objects {
     }
 
     pub fn put(&self, contents: &[u8]) -> Result<Oid> {
-        let (database, id) = (self.database()?, Oid::hash_object(ObjectType::Blob, contents)?);
+        let (database, id) = (self.database()?, id_of(contents));
         // A power cut can leave one empty, and it would then stand in for good.
         let loose = self.folder.join("objects").join(loose_name(id));
         if loose.exists() && database.read(id).is_err() {

@@ -9,10 +9,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use git2::{ObjectType, Oid};
 use jiff::Timestamp;
 
-use super::objects::Objects;
+use super::objects::{Objects, id_of};
 use super::rows::{self, Known};
 use super::state::{CLOCK_TICK, FileChange, Name, Shape, Stat, State, folders_above, name_of, path_of};
 use super::tracked::Tracked;
@@ -107,14 +106,14 @@ impl Picture {
         self.inspect(Suspects::everything(), &[], None)
     }
 
-    fn inspect(&self, suspects: Suspects, pinned: &[Name], objects: Option<&Objects>) -> Result<Updates> {
+    fn inspect(&self, mut suspects: Suspects, pinned: &[Name], objects: Option<&Objects>) -> Result<Updates> {
         let (read_at, is_whole) = (SystemTime::now(), suspects.trees.contains(&Name::new()));
-        let is_watched = !(suspects.paths.is_empty() && suspects.trees.is_empty());
-        let Survey { mut found, mut known, reported } = self.survey(suspects, pinned)?;
-        // Writing through one name of a hard-linked file raises no event for the others.
-        if !is_whole && is_watched && found.iter().any(|(name, stat)| stat.is_hard_linked && reported.contains(name)) {
-            return self.inspect(Suspects { paths: reported, ..Suspects::everything() }, pinned, objects);
+        let mut survey = self.survey(&suspects, pinned)?;
+        if !is_whole && let others @ [_, ..] = &self.other_names(&survey)?[..] {
+            suspects.paths.extend(others.iter().cloned());
+            survey = self.survey(&suspects, pinned)?;
         }
+        let Survey { mut found, mut known, reported } = survey;
         let tracked = std::cell::LazyCell::new(|| Tracked::of(&self.walker.root));
         let was_hidden: BTreeSet<Name> =
             known.iter().filter(|(_, known)| known.state == State::Skipped).map(|(name, _)| name.clone()).collect();
@@ -192,7 +191,19 @@ impl Picture {
         self.store.read(|db| rows::is_blank(db, self.workspace))
     }
 
-    fn survey(&self, Suspects { trees, mut paths, if_known }: Suspects, pinned: &[Name]) -> Result<Survey> {
+    /// Writing through one name of a hard-linked file raises no event for the others, even if that name is then removed.
+    fn other_names(&self, Survey { found, known, .. }: &Survey) -> Result<Vec<Name>> {
+        let Some(watcher) = &self.walker.watcher else { return Ok(Vec::new()) };
+        let inodes = found.iter().map(|(_, stat)| stat.inode as i64).chain(known.values().map(|row| row.inode));
+        let linked = watcher.hard_linked_among(inodes);
+        if linked.is_empty() {
+            Ok(Vec::new())
+        } else {
+            self.store.read(|db| rows::names_of(db, self.workspace, &linked))
+        }
+    }
+
+    fn survey(&self, Suspects { trees, paths, if_known }: &Suspects, pinned: &[Name]) -> Result<Survey> {
         let is_inside_tree = |name: &Name| {
             (trees.contains(&Name::new()) && !name.is_empty())
                 || folders_above(name).any(|folder| trees.contains(folder))
@@ -200,7 +211,8 @@ impl Picture {
         let roots: Vec<_> = trees.iter().filter(|name| !is_inside_tree(name)).cloned().collect();
         let singles: Vec<_> =
             paths.iter().filter(|name| !is_inside_tree(name) && !trees.contains(*name)).cloned().collect();
-        paths.extend(trees.into_iter().filter(|name| !name.is_empty()).chain(if_known.iter().chain(pinned).cloned()));
+        let named = trees.iter().filter(|name| !name.is_empty()).chain(paths).chain(if_known).chain(pinned);
+        let paths = BTreeSet::from_iter(named.cloned());
         let (mut known, mut prints) = (HashMap::new(), Vec::new());
         let each_below = |names: &[Name], visit: &mut dyn FnMut(&[u8], Known)| {
             self.store.read(|db| names.iter().try_for_each(|name| rows::known_below(db, self.workspace, name, visit)))
@@ -209,7 +221,7 @@ impl Picture {
             Some(_) if row.stamp != 0 && !paths.contains(name) => prints.push(Print::of(name, row.stamp)),
             _ => _ = known.insert(name.into(), row),
         })?;
-        each_below(&Vec::from_iter(if_known), &mut |name, row| _ = known.insert(name.into(), row))?;
+        each_below(&Vec::from_iter(if_known.iter().cloned()), &mut |name, row| _ = known.insert(name.into(), row))?;
         self.store.read(|db| {
             singles.iter().chain(pinned).try_for_each(|name| rows::known_at(db, self.workspace, name, &mut known))
         })?;
@@ -291,7 +303,7 @@ impl Picture {
                     updates.bytes_read += contents.as_ref().map_or(0, |contents| contents.len().max(4096) as u64);
                     let identify = |contents: Vec<u8>| match objects {
                         Some(objects) => objects.put(&contents),
-                        None => Ok(Oid::hash_object(ObjectType::Blob, &contents)?),
+                        None => Ok(id_of(&contents)),
                     };
                     contents.map(identify).transpose()?
                 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use git2::Oid;
 
 use super::moves::Move;
+use super::reversal::Reversal;
 use super::state::{FileChange, Name, State, folders_above, is_chosen, name_of, path_of};
 use super::watch::Suspects;
 use super::{Change, Checkpoints, Kind, Turn, merge, rows};
@@ -85,7 +86,12 @@ impl Checkpoints {
     }
 
     /// Fills in the plan's writes. Each file comes with the kind of change that it is from, newest first.
-    pub(super) fn reverse_all(&mut self, mut plan: Plan, steps: Vec<(FileChange, Kind)>, force: bool) -> Result<Plan> {
+    pub(super) fn reverse_all(
+        &mut self,
+        mut plan: Plan,
+        mut steps: Vec<(FileChange, Kind)>,
+        force: bool,
+    ) -> Result<Plan> {
         let ends = plan.moves.iter().flat_map(|rename| [&rename.from, &rename.to]);
         let names =
             steps.iter().map(|(file, _)| &file.name[..]).chain(ends.filter_map(|end| folders_above(end).next()));
@@ -96,22 +102,28 @@ impl Checkpoints {
             wanted.extend([(from, State::Absent), (to, State::Skipped)]);
         }
         let now = |name: &[u8]| present.get(name).copied().unwrap_or(State::Absent);
-        for (file, kind) in steps {
-            let current = wanted.get(&file.name).copied().unwrap_or(now(&file.name));
-            let after = if kind == Kind::Checkpoint || file.after == State::Skipped { current } else { file.after };
-            let next = match (file.before, file.after, current) {
-                (State::Folder { .. }, _, State::Skipped) if self.root().join(path_of(&file.name)).is_dir() => continue,
-                // Not even by force: there may be no other copy of what is there now.
-                (State::Skipped, ..) | (State::Absent, State::Skipped, _) | (.., State::Skipped) => {
-                    plan.uncovered.insert(file.name);
-                    continue;
+        steps.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        for steps in steps.chunk_by(|(a, _), (b, _)| a.name == b.name) {
+            let (name, mut reversal) = (&steps[0].0.name, Reversal::new(self));
+            for (file, kind) in steps {
+                let current = wanted.get(name).copied().unwrap_or(now(name));
+                let after =
+                    if *kind == Kind::Checkpoint || file.after == State::Skipped { current } else { file.after };
+                let next = match (file.before, file.after, current) {
+                    (State::Folder { .. }, _, State::Skipped) if self.root().join(path_of(name)).is_dir() => continue,
+                    // Not even by force: there may be no other copy of what is there now.
+                    (State::Skipped, ..) | (State::Absent, State::Skipped, _) | (.., State::Skipped) => {
+                        plan.uncovered.insert(name.clone());
+                        continue;
+                    }
+                    _ => reversal.reverse(&FileChange { after, ..file.clone() }, current)?,
+                };
+                match next.or(force.then_some(file.before)) {
+                    Some(next) => _ = wanted.insert(name.clone(), next),
+                    None => _ = plan.conflicts.insert(name.clone()),
                 }
-                _ => self.reverse(&FileChange { after, ..file.clone() }, current)?,
-            };
-            match next.or(force.then_some(file.before)) {
-                Some(next) => _ = wanted.insert(file.name, next),
-                None => _ = plan.conflicts.insert(file.name),
             }
+            reversal.finish(wanted.get(name).copied())?;
         }
         self.fit_folders(&mut wanted, &now, &mut plan.conflicts);
         wanted.retain(|name, after| now(name) != *after);
@@ -146,36 +158,6 @@ impl Checkpoints {
     pub(super) fn refresh(&mut self, names: &[Name]) -> Result<()> {
         let mut updates = self.picture.compare(Suspects::default(), names)?;
         self.picture.store.write(|db| rows::update_picture(db, self.picture.workspace, &mut updates).map(drop))
-    }
-
-    /// `None` if what has happened to the path since is in the way.
-    fn reverse(&self, file: &FileChange, current: State) -> Result<Option<State>> {
-        let pick = |was: u16, became: u16, is: u16| if is == became { was } else { is };
-        Ok(match (file.before, file.after, current) {
-            (before, after, _) if current == after || current == before => Some(before),
-            (State::Absent, State::Folder { .. }, State::Folder { .. }) => Some(State::Absent),
-            (State::Folder { .. }, _, State::Folder { .. }) | (State::Folder { .. }, State::Folder { .. }, _) => {
-                Some(current)
-            }
-            (
-                State::File { mode: was, contents: old },
-                State::File { mode: became, contents: new },
-                State::File { mode: is, contents: now },
-            ) => {
-                let contents = match now {
-                    _ if now == new => Some(old),
-                    _ if now == old || old == new => Some(now),
-                    _ => {
-                        let get = |id| self.saved(&file.name, id);
-                        merge::merge(&get(new)?, &get(now)?, &get(old)?)?
-                            .map(|merged| self.picture.objects.put(&merged))
-                            .transpose()?
-                    }
-                };
-                contents.map(|contents| State::File { mode: pick(was, became, is), contents })
-            }
-            _ => None,
-        })
     }
 
     fn one_hunk(&self, files: Vec<&FileChange>, number: usize) -> Result<FileChange> {

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use git2::{ObjectType, Oid};
 
 use super::moves::Move;
+use super::objects::id_of;
 use super::state::{FileChange, State, name_of, path_of};
 use super::{Checkpoints, Intent, Kind, Plan, Turn, rows};
 use crate::protocol::ChangeId;
@@ -152,7 +153,7 @@ impl Checkpoints {
     fn object_at(&self, name: &[u8]) -> Option<Oid> {
         let path = self.root().join(path_of(name));
         match path.read_link() {
-            Ok(target) => Oid::hash_object(ObjectType::Blob, &name_of(&target)).ok(),
+            Ok(target) => Some(id_of(&name_of(&target))),
             Err(_) => Oid::hash_file(ObjectType::Blob, Some(path).filter(|path| path.is_file())?).ok(),
         }
     }

@@ -64,6 +64,13 @@ pub fn states(db: &Connection, workspace: WorkspaceId) -> Result<BTreeMap<Name, 
     Ok(query.query_map([workspace.0], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
 }
 
+/// No index leads to them, since one would slow every first picture for the sake of hard links.
+pub fn names_of(db: &Connection, workspace: WorkspaceId, inodes: &[i64]) -> Result<Vec<Name>> {
+    let sql = "SELECT path FROM picture WHERE workspace = ? AND inode IN (SELECT value FROM json_each(?))";
+    let (mut query, inodes) = (db.prepare_cached(sql)?, serde_json::to_string(inodes)?);
+    Ok(query.query_map(params![workspace.0, inodes], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
 pub fn is_blank(db: &Connection, workspace: WorkspaceId) -> Result<bool> {
     Ok(!db.prepare("SELECT 1 FROM picture WHERE workspace = ?")?.exists([workspace.0])?)
 }

@@ -49,6 +49,12 @@ impl Watcher {
 
     pub fn demote(&self, _: &[u8]) {}
 
+    pub fn note_hard_link(&self, _: i64) {}
+
+    pub fn hard_linked_among(&self, _: impl Iterator<Item = i64>) -> Vec<i64> {
+        Vec::new()
+    }
+
     pub fn drain(&self) -> Option<Suspects> {
         None
     }
@@ -56,7 +62,7 @@ impl Watcher {
 
 #[cfg(target_os = "linux")]
 mod inotify {
-    use std::collections::HashMap;
+    use std::collections::{HashMap, HashSet};
     use std::mem::MaybeUninit;
     use std::os::fd::OwnedFd;
     use std::sync::{Mutex, PoisonError};
@@ -73,13 +79,15 @@ mod inotify {
         queue: OwnedFd,
         /// Each watch's folder, and whether all of it is captured. `None` once a watch could not be added.
         folders: Mutex<Option<HashMap<i32, (Name, bool)>>>,
+        /// The inodes that have been seen with several names.
+        hard_linked: Mutex<HashSet<i64>>,
     }
 
     impl Watcher {
         pub fn start(workspace: &Path) -> Option<Self> {
             rustix::fs::statfs(workspace).ok().filter(|system| !REMOTE.contains(&(system.f_type as u32)))?;
             let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-            Some(Self { queue, folders: Mutex::new(Some(HashMap::new())) })
+            Some(Self { queue, folders: Mutex::new(Some(HashMap::new())), hard_linked: Mutex::default() })
         }
 
         /// Call this before listing the folder, so that nothing can slip between the two.
@@ -108,6 +116,15 @@ mod inotify {
                 .flat_map(HashMap::values_mut)
                 .filter(|(folder, _)| folder == name)
                 .for_each(|known| known.1 = false);
+        }
+
+        pub fn note_hard_link(&self, inode: i64) {
+            self.hard_linked.lock().unwrap_or_else(PoisonError::into_inner).insert(inode);
+        }
+
+        pub fn hard_linked_among(&self, inodes: impl Iterator<Item = i64>) -> Vec<i64> {
+            let known = self.hard_linked.lock().unwrap_or_else(PoisonError::into_inner);
+            inodes.filter(|inode| known.contains(inode)).collect()
         }
 
         /// `None` if events may have been missed.

@@ -248,8 +248,8 @@ async fn list(runtime: &Runtime, all: bool, call: &mut Invocation<'_>) -> Result
             Runtime::open(crate::config::Config::load(Paths::new(call.paths.home.clone(), source), &call.flags)?)?
                 .bench(None)?;
         let scope = &bench.steps.scope;
-        for worktree in worktree::list(scope)? {
-            let holds = worktree.why_keep(scope).await.unwrap_or_else(|error| Some(format!("{error:#}")));
+        let worktrees = worktree::list(scope)?;
+        for (holds, worktree) in worktree::holdings(&worktrees, scope).await.into_iter().zip(worktrees) {
             let record =
                 worktree.branch.as_ref().map(|branch| Record::of(scope, branch)).transpose()?.unwrap_or_default();
             let mut entry = data(&worktree);

@@ -47,7 +47,9 @@ pub fn change(db: &Connection, id: &SessionId, change: impl FnOnce(&mut Member))
 
 pub fn enlist(db: &Connection, lead: &SessionId, mut member: Member, brief: Option<&str>) -> Result<Member> {
     let sql = "SELECT body FROM members WHERE lead = ? AND body ->> 'call' = ?";
-    if let Some(known) = bodies(db, sql, params![lead.0, member.call])?.pop() {
+    if member.call.is_some()
+        && let Some(known) = bodies(db, sql, params![lead.0, member.call])?.pop()
+    {
         return Ok(known);
     }
     let count: u32 = db.query_row("SELECT count(*) FROM members WHERE lead = ?", [&lead.0], |row| row.get(0))?;

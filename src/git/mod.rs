@@ -7,6 +7,7 @@ mod fuzz;
 pub mod history;
 mod layout;
 mod status;
+mod unshared;
 pub mod worktree;
 
 use std::path::{Path, PathBuf};

@@ -52,13 +52,6 @@ impl Git {
         git.run(&["add", "--all"]).await?;
         git.run(&["write-tree"]).await
     }
-
-    /// How many of HEAD's commits no other branch, tag or remote has. `known` counts as had.
-    pub async fn unshared_commits(&self, known: &str) -> Result<usize> {
-        let own = self.ask(&["symbolic-ref", "--quiet", "HEAD"]).await?.unwrap_or("HEAD".into());
-        let words = ["rev-list", "--count", "HEAD", "--not", known, &format!("--exclude={own}"), "--glob=refs/*"];
-        Ok(self.run(&words).await?.parse()?)
-    }
 }
 
 impl Status {

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::policy::Effect;
 use crate::protocol::ToolResult;
-use crate::step::{Action, Call, Site, ToolError};
-use crate::worktree;
+use crate::step::{Action, Call, Scope, Site, ToolError};
+use crate::worktree::{self, Worktree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,15 +59,14 @@ impl Request {
                     call.limits.cancel,
                 )
                 .await?;
-                format!("Created {}\n{}", worktree.line(scope).await, failure.unwrap_or_default()).trim_end().into()
+                format!("Created {}\n{}", describe(&[worktree], scope).await, failure.unwrap_or_default())
+                    .trim_end()
+                    .into()
             }
-            Verb::List => {
-                let mut lines = Vec::new();
-                for worktree in worktree::list(scope)? {
-                    lines.push(worktree.line(scope).await);
-                }
-                if lines.is_empty() { "There are none.".into() } else { lines.join("\n") }
-            }
+            Verb::List => match &worktree::list(scope)?[..] {
+                [] => "There are none.".into(),
+                all => describe(all, scope).await,
+            },
             Verb::Merge => {
                 let (change, said) = named()?.merge_now(scope, Some(scope.session.clone()), call.limits.cancel).await?;
                 result.change = change;
@@ -78,4 +77,14 @@ impl Request {
         };
         Ok(result)
     }
+}
+
+/// A line for each: its name, where it is, and what would keep it from being removed.
+async fn describe(worktrees: &[Worktree], scope: &Scope) -> String {
+    let line = |(worktree, holds): (&Worktree, Option<String>)| {
+        let branch = worktree.branch.as_ref().map_or_default(|branch| format!(" on {branch}"));
+        let holds = holds.as_deref().unwrap_or("nothing in it would be lost");
+        format!("{} in {}{branch}: {holds}", worktree.name, worktree.path.display())
+    };
+    Vec::from_iter(worktrees.iter().zip(worktree::holdings(worktrees, scope).await).map(line)).join("\n")
 }

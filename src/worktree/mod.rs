@@ -5,17 +5,18 @@
 
 #[cfg(test)]
 mod fuzz;
+mod holdings;
 mod rows;
 mod transfer;
 
-use std::collections::{HashMap, HashSet};
-use std::fs::{File, TryLockError};
-use std::os::unix::fs::MetadataExt;
+use std::collections::HashMap;
+use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use holdings::holdings;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -24,12 +25,12 @@ pub use transfer::{Merge, Pair};
 use wildmatch::WildMatch;
 
 use crate::config::{Config, Key, Paths};
-use crate::git::{self, Git, Repo};
+use crate::git::{self, Repo};
 use crate::protocol::{CallId, CallStatus, ChangeId, SessionId, ToolCall, any_path};
 use crate::step::{Caller, Limits, Scope, Steps};
+use crate::store::Store;
 use crate::store::lock::SessionLock;
 use crate::store::workspaces::WorkspaceId;
-use crate::store::{Store, sessions};
 use crate::util::text;
 
 const SET_UP_MILLIS: u64 = 30 * 60_000;
@@ -258,11 +259,6 @@ impl Worktree {
         self.save(source)
     }
 
-    /// Those that no other branch or remote has.
-    pub async fn own_commits(&self) -> Result<usize> {
-        Git::at(&self.path).unshared_commits(&self.commit).await
-    }
-
     /// Merges it at someone's word, and says what that did.
     pub async fn merge_now(
         &self,
@@ -293,67 +289,9 @@ impl Worktree {
         bail!("nothing was merged, because {why}: {}. Mend that in {}", text::some_of(&paths, 20), self.path.display())
     }
 
-    /// Its name, where it is, and what would keep it from being removed.
-    pub async fn line(&self, scope: &Scope) -> String {
-        let state = self
-            .why_keep(scope)
-            .await
-            .unwrap_or_else(|error| Some(format!("{error:#}")))
-            .unwrap_or("nothing in it would be lost".into());
-        format!(
-            "{} in {}{}: {state}",
-            self.name,
-            self.path.display(),
-            self.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default()
-        )
-    }
-
     pub fn keep(&mut self, scope: &Scope, is_kept: bool) -> Result<()> {
         self.is_kept = is_kept;
         self.save(scope)
-    }
-
-    /// What removing it would lose, or disturb. It is looked at afresh each time.
-    pub async fn why_keep(&self, source: &Scope) -> Result<Option<String>> {
-        if !self.is_there() {
-            return Ok(None);
-        }
-        let is_open = |session: &sessions::Session| SessionLock::is_held(&source.paths, &session.id);
-        if source.store.read(|db| sessions::list(db, Some(self.workspace), None))?.iter().any(is_open) {
-            return Ok(Some("a session is open in it".into()));
-        }
-        let turn = File::open(self.path.join(".git")).context("its .git is gone")?;
-        if matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) {
-            return Ok(Some("a program is running in it".into()));
-        }
-        drop(turn);
-        let (pair, status) = (self.pair(source).await?, Git::at(&self.path).status().await?);
-        let mut unmerged = pair.unmerged().await?;
-        let uncommitted = HashSet::<_>::from_iter(status.changed.iter().chain(&status.unwatched).map(Path::new));
-        unmerged.retain(|name| Path::new(name).ancestors().any(|path| uncommitted.contains(path)));
-        unmerged.extend(status.only_staged.iter().cloned().chain(status.changed_submodules(&self.path)));
-        unmerged.sort();
-        unmerged.dedup();
-        let commits = self.own_commits().await? + status.unpushed_in_submodules(&self.path);
-        let mut ignored = pair.ignored_work().await?;
-        if ignored.is_empty() && self.branch.is_some() {
-            ignored = status.ignored.into_iter().filter(|file| self.is_new(file)).collect();
-        }
-        Ok(if !unmerged.is_empty() {
-            Some(format!("it has changes that are not merged or committed: {}", text::some_of(&unmerged, 5)))
-        } else if commits > 0 {
-            Some(format!("it has {} that no other branch or remote has", text::count(commits, "commit")))
-        } else if !ignored.is_empty() {
-            Some(format!("it has ignored files of its own: {}", text::some_of(&ignored, 5)))
-        } else {
-            self.is_kept.then(|| "it is marked to be kept".into())
-        })
-    }
-
-    /// Whether it has been written, or moved here, since work began.
-    fn is_new(&self, file: &str) -> bool {
-        let about = self.path.join(file).symlink_metadata().ok();
-        about.and_then(|about| Timestamp::new(about.ctime(), about.ctime_nsec() as i32).ok()) > self.ready
     }
 
     pub async fn remove(&self, source: &Scope, is_forced: bool) -> Result<()> {

@@ -29,6 +29,7 @@ pub enum Merge {
     Needless,
     Made {
         change: ChangeId,
+        /// Its files, or its folders if it has none.
         paths: Vec<String>,
     },
     /// Nothing was changed, because of these paths.
@@ -37,6 +38,14 @@ pub enum Merge {
     Unresolved(Vec<String>),
     /// Nothing was changed, because these are too large to be carried over.
     TooLarge(Vec<String>),
+}
+
+impl Merge {
+    fn made(change: ChangeId, writes: &[FileChange]) -> Self {
+        let files = writes.iter().filter(|write| write.before.object().or(write.after.object()).is_some());
+        let named = if files.clone().next().is_some() { Vec::from_iter(files) } else { Vec::from_iter(writes) };
+        Self::Made { change, paths: shown(named.into_iter().map(|write| &write.name)) }
+    }
 }
 
 impl Worktree {
@@ -95,14 +104,17 @@ impl Pair {
             } else if !plan.uncovered.is_empty() {
                 Merge::TooLarge(shown(&plan.uncovered))
             } else {
-                let files = plan.writes.iter().filter(|write| write.before.object().or(write.after.object()).is_some());
-                let paths = shown(files.map(|write| &write.name));
                 source
                     .carry_out(&turn, &plan, Kind::Step, subject.clone())?
-                    .map_or(Merge::Needless, |change| Merge::Made { change, paths })
+                    .map_or(Merge::Needless, |change| Merge::made(change, &plan.writes))
             })
         })
         .await
+    }
+
+    /// One that was made earlier.
+    pub async fn recall(&self, merge: ChangeId) -> Result<Merge> {
+        self.source.with(move |source| Ok(Merge::made(merge, &source.files(merge)?))).await
     }
 
     /// The merges of `session`'s after `accepted` that have not been taken back, newest first.

@@ -1,4 +1,4 @@
-//! Fifty agents at once: `cargo bench --bench crew`.
+//! Fifty agents at once: `cargo test --bench crew`.
 //!
 //! The real program, in a 160×45 pseudo-terminal, has 50 read-only subagents take 20 steps each. Every step streams
 //! some words for about 0.4 s, then reads 100 lines of a file or searches for them. None starts before all are live.
@@ -37,7 +37,7 @@ fn step(number: usize, agent: &str) -> Reply {
 }
 
 fn main() {
-    let desk = Desk::new().with("KITTY_MAX_AGENTS", AGENTS);
+    let desk = Desk::measured().with("KITTY_MAX_AGENTS", AGENTS);
     for agent in 0..AGENTS {
         let lines = (1..=STEPS * 100).map(|line| format!("let entry_{line} = lookup({agent}, {line});\n"));
         desk.write(&format!("src/part{agent}.rs"), String::from_iter(lines));

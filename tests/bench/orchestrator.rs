@@ -1,4 +1,4 @@
-//! A thousand local issues, fifty at once: `cargo bench --bench orchestrator`.
+//! A thousand local issues, fifty at once: `cargo test --bench orchestrator`.
 //!
 //! Each agent reads a file, edits it and runs a command, with a model that takes about a second for each reply. Then
 //! the gate runs a test command, and the work is committed.
@@ -35,7 +35,7 @@ fn step(number: usize) -> Reply {
 }
 
 fn main() {
-    let (desk, model) = (Desk::new(), Model::answering(|request| step(request.replies_so_far())));
+    let (desk, model) = (Desk::measured(), Model::answering(|request| step(request.replies_so_far())));
     (0..20).for_each(|file| desk.write(&format!("src/{file}.txt"), "A line of the project.\n".repeat(100)));
     desk.sh("git add -A; git commit -qm files");
     desk.write("workflow.md", format!("---\nagent: {{ max_concurrent_agents: {AT_ONCE}, auto_approve: true, test_command: grep -q mended README.md }}\n---"));

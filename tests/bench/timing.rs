@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::support::{Desk, KITTY, Model, Terminal};
+use crate::support::{Desk, Model, Terminal};
 
 const FRAMES: usize = 200;
 
@@ -27,7 +27,7 @@ pub fn rounded(figure: f64) -> String {
 }
 
 pub fn open(desk: &Desk, model: &Model, arguments: &[&str]) -> Terminal {
-    let terminal = Terminal::open(desk, &desk.variables_for(model), &[&[KITTY], arguments].concat(), (160, 45));
+    let terminal = Terminal::open(desk, &desk.variables_for(model), &[&[desk.binary], arguments].concat(), (160, 45));
     terminal.wait_for("· auto ·");
     terminal
 }
@@ -38,8 +38,9 @@ pub fn frames(name: &str, terminal: &mut Terminal, keys: impl Fn(usize) -> &'sta
 
 /// In MB, summed over kitty's own processes: with shared pages counted in each, and with them split.
 pub fn memory(desk: &Desk, counts: impl Fn(i32) -> bool) -> [f64; 2] {
+    let binary = std::fs::canonicalize(desk.binary).expect("kitty is there");
     let own = desk.processes().into_iter().filter(|(pid, _)| {
-        counts(*pid) && std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program == *KITTY)
+        counts(*pid) && std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program == binary)
     });
     let maps =
         String::from_iter(own.filter_map(|(pid, _)| std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()));

@@ -37,6 +37,23 @@ fn whatever_a_command_does_to_files_is_undone_whole_and_redone() {
 }
 
 #[test]
+fn a_write_through_a_hard_link_is_undone_under_every_name() {
+    for (earlier, step) in [
+        ("true", "echo more >> twin"),
+        ("true", "echo more >> twin; rm twin"),
+        ("true", "echo more >> twin; sed -i s/1/one/ twin"),
+        ("ln src/deep/b.txt late", "echo more >> late"),
+        ("true", "mkdir new; ln src/deep/b.txt new/late; echo more >> new/late"),
+    ] {
+        let desk = project();
+        desk.sh("ln src/a.txt twin");
+        desk.results_of([bash(earlier), bash(step)]);
+        desk.kitty(&["undo"]).ok();
+        assert_eq!(desk.sh("grep -rl more src twin late || true"), "", "{step}");
+    }
+}
+
+#[test]
 fn it_works_with_no_repository() {
     let desk = project();
     desk.sh("rm -rf .git");

@@ -77,8 +77,9 @@ pub async fn run(
     let question = if let Some(file) = plan {
         let (file, folder) = (document(&file, &runtime.config)?, runtime.board(None)?);
         order.documents = folder.origin(Author::Person).patterns(&[file.to_string_lossy().into()])?;
-        let lack =
-            words::unmatched(&Scope::new(&order.documents)?.unmatched(&runtime.history()?.checkpoints.contents()?));
+        let lack = words::unmatched(
+            &Scope::new(&order.documents)?.unmatched(&runtime.history()?.checkpoints.contents()?.into()),
+        );
         lack.map_or(Ok(()), |lack| Err(anyhow::anyhow!("{lack}; a verdict must be bound to its file")))?;
         order.name = order.documents.first().cloned();
         format!("{OF_A_PLAN} It is in {}.", order.documents.join(", "))

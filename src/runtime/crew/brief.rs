@@ -104,9 +104,7 @@ pub async fn material(task: &Task, scope: &Scope, files: &Snapshot) -> Result<Op
         );
         parts.extend(diff.split("\ndiff --git ").map(String::from));
     } else if !task.paths.is_empty() {
-        for name in
-            board::Scope::of(task).files(&files.contents).iter().map(|(name, _)| path_of(name)).take(MOST_DOCUMENTS)
-        {
+        for name in board::Scope::of(task).files(files).iter().map(|(name, _)| path_of(name)).take(MOST_DOCUMENTS) {
             let bytes = fs::read_bytes(&root.join(name), LARGEST_DOCUMENT)
                 .ok()
                 .flatten()

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Host, brief};
@@ -53,6 +54,10 @@ impl Host {
         let (scope, mut stirrings) = (&self.steps.scope, self.steps.scope.crew.stirrings());
         // Who is at work is read first. Whatever is read next then shows all that the others have done.
         while let (working, Some(run)) = (scope.crew.working()?, scope.crew.run()?.filter(|_| !stop.is_cancelled())) {
+            if room(&working, &run) == 0 {
+                wait(stop, &mut stirrings).await;
+                continue;
+            }
             let plan = scope.board.plan(run.plan)?;
             let is_busy = || anyhow::Ok(scope.crew.working()?.iter().any(|member| member.is_dispatched));
             let limit = scope.config.value::<f64>(Key::MaxCost).filter(|limit| scope.crew.cost_of_request() >= *limit);
@@ -98,16 +103,13 @@ impl Host {
                     }
                 }
             }
-            stop.run_until_cancelled(tokio::time::timeout(BOARD_CHECK, stirrings.changed())).await;
+            wait(stop, &mut stirrings).await;
         }
         Ok(Report::default())
     }
 
-    /// An agent that waits for the person holds no place, so only its own task waits with it.
     fn hand_out(&self, working: &[Member], run: &Run, plan: &Plan, view: &View, knows_files: bool) -> Result<()> {
         let crew = &self.steps.scope.crew;
-        let active =
-            working.iter().filter(|member| member.is_dispatched && member.standing() != Standing::Waiting).count();
         if working
             .iter()
             .flat_map(|member| &member.tasks)
@@ -126,8 +128,7 @@ impl Host {
             let returns = card.task.step.as_ref().map_or(0, |step| step.returns);
             run.attempts.get(&card.task.id).copied().unwrap_or_default() < MOST_ATTEMPTS.saturating_add(returns)
         };
-        let (due, mut room) =
-            (Vec::from_iter(due(view, knows_files).into_iter().filter(is_free)), run.workers.saturating_sub(active));
+        let (due, mut room) = (Vec::from_iter(due(view, knows_files).into_iter().filter(is_free)), room(working, run));
         let mut members = if room > 0 && !due.is_empty() { crew.members()? } else { Vec::new() };
         for card in due {
             if room == 0 {
@@ -206,6 +207,16 @@ impl Host {
         Pass::new(plan, &actor, &self.steps, &call, &limits).recheck().await?;
         check::view(plan, &self.steps.scope).await
     }
+}
+
+async fn wait(stop: &CancellationToken, stirrings: &mut watch::Receiver<()>) {
+    stop.run_until_cancelled(tokio::time::timeout(BOARD_CHECK, stirrings.changed())).await;
+}
+
+/// An agent that waits for the person holds no place, so only its own task waits with it.
+fn room(working: &[Member], run: &Run) -> usize {
+    let active = working.iter().filter(|member| member.is_dispatched && member.standing() != Standing::Waiting);
+    run.workers.saturating_sub(active.count())
 }
 
 /// It needs no model.

@@ -68,8 +68,7 @@ impl Delivery<'_> {
         let (change, remark) = match self.merge(&pair, pending).await? {
             Merge::Needless => (None, String::new()),
             Merge::Made { change, paths } => {
-                let paths = if paths.is_empty() { String::new() } else { format!(": {}", named(&paths)) };
-                (Some(change), format!("\n[Its work is merged, as change {change}{paths}]"))
+                (Some(change), format!("\n[Its work is merged, as change {change}: {}]", named(&paths)))
             }
             Merge::Conflicts(_) => return Ok(conflict_in(&pair.refresh().await?)),
             Merge::Unresolved(paths) => return Ok(conflict_in(&paths)),
@@ -101,7 +100,7 @@ impl Delivery<'_> {
         let (member, files) = (self.member, pair.own_files().await?);
         let digest = Some(files.digest());
         if let Some(change) = pending.first().filter(|_| member.merged == digest) {
-            return Ok(Merge::Made { change: *change, paths: Vec::new() });
+            return pair.recall(*change).await;
         }
         self.take_back(pair, pending).await?;
         self.workplace.home.scope.crew.change(&member.id, |member| member.merged = digest)?;

@@ -48,10 +48,7 @@ impl Seat {
         if let Some(wire) = wire {
             desk.set("KITTY_PROVIDER", wire);
         }
-        for number in 0..files {
-            let name = format!("src/part{}/unit{}/item{number}.py", number / 1000, number / 10 % 100);
-            desk.write(&name, format!("item_{number} = lookup({number})\n").repeat(20));
-        }
+        desk.write_sources(files);
         // Git would otherwise pack a large repository in the background, during the measurement.
         desk.sh("git config --global gc.auto 0; git config --global maintenance.auto false");
         desk.sh("git add -A; git commit -q --allow-empty -m files");

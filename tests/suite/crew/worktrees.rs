@@ -33,6 +33,31 @@ fn a_worktree_is_set_up_and_is_not_removed_while_it_holds_work() {
 }
 
 #[test]
+fn the_list_counts_the_commits_that_each_alone_has() {
+    let desk = Desk::new();
+    let [_, one, two, loose, tagged, _] =
+        ["none", "one", "two", "loose", "tagged", "gone"].map(|name| create(&desk, name));
+    desk.sh(&format!(
+        "add() {{ for word; do git commit -q --allow-empty -m $word; done; }}
+         cd {one}; add a b; cd {two}; git merge -q kitty/one; add c d e; cd {one}; add f
+         cd {loose}; git switch -q --detach kitty/two; add g h; cd {tagged}; add i; git tag v1; rm -r ../gone"
+    ));
+    let counts = |listed: Value| {
+        Vec::from_iter(
+            listed.as_array().unwrap().iter().map(|one| one["holds"].as_str().map(|why| why[7..8].to_owned())),
+        )
+    };
+    let expected = [None, Some("1"), Some("3"), Some("2"), None, None].map(|count| count.map(String::from));
+    assert_eq!(counts(desk.kitty(&["worktree", "list", "--json"]).json()), expected);
+    for (name, count) in [("one", "1 commit"), ("two", "3 commits"), ("loose", "2 commits")] {
+        desk.kitty(&["worktree", "remove", name]).fails(1, count);
+    }
+    desk.sh(&format!("rm {one}/.git"));
+    let listed = desk.kitty(&["worktree", "list"]).ok().out;
+    ["its .git is gone", "3 commits"].into_iter().for_each(|part| assert_has(&listed, part));
+}
+
+#[test]
 fn a_conflicting_merge_changes_nothing() {
     let desk = Desk::new();
     let path = create(&desk, "fix");

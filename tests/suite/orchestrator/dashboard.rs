@@ -10,20 +10,11 @@ use super::*;
 const HOSTILE: &str =
     "<img src=x onerror=\"document.title='pwned'\"><script>document.title='pwned'</script> & <b>bold</b>";
 
-/// Returns its address and its token.
-fn serve(desk: &Desk) -> (String, String) {
-    let (mut server, mut line) =
-        (desk.command(&["orchestrator", "dashboard", "--port", "0"]).spawn().unwrap(), String::new());
-    BufReader::new(server.stdout.take().unwrap()).read_line(&mut line).unwrap();
-    std::thread::spawn(move || server.wait());
-    line.trim().split_once("/?token=").map(|(url, token)| (url.into(), token.into())).unwrap()
-}
-
 #[test]
 fn it_wants_its_token_its_host_and_its_origin_and_then_directs_issues_and_streams_changes() {
     let desk = desk_with(&Model::playing([]), "");
     desk.issue("add One").ok();
-    let (url, token) = serve(&desk);
+    let (url, token) = start_dashboard(&desk);
     assert_has(&url, "http://127.0.0.1:");
     let (bearer, pause) = (format!("-H 'Authorization: Bearer {token}'"), r#"-d '{"action":"pause"}'"#);
     let cases = [
@@ -95,7 +86,7 @@ fn the_page_shows_html_as_text_updates_by_itself_and_answers_a_question() {
     ["'Add a dark theme'", "'Document the theme' --blocked-by 2"]
         .iter()
         .for_each(|draft| drop(desk.issue(&format!("add {draft}")).ok()));
-    let (url, token) = serve(&desk);
+    let (url, token) = start_dashboard(&desk);
     let mut browser = Browser::open(&desk, &format!("{url}/?token={token}"));
     browser.wait_for("the daemon is not running");
     desk.server("start");

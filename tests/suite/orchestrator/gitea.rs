@@ -343,11 +343,8 @@ fn two_workers_give_twenty_pull_requests_though_one_is_killed_and_one_falls_sile
     });
     let project = Project::new(&model);
     let (desk, way) = (&project.desk, Unsteady::to(&project.gitea.url));
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    desk.sh(&format!("PATH=$PATH:/usr/sbin; command -v nats-server; nats-server -js -a 127.0.0.1 -p {port} -sd ../nats --user kitty --pass pass-0123456789 > /dev/null 2>&1 &"));
-    until("NATS listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
     let queue = "queue: { nats_url: $QUEUE, ack_wait_ms: 2000 }";
-    desk.write("../home/.kitty/.env", format!("QUEUE=nats://kitty:pass-0123456789@127.0.0.1:{port}"));
+    desk.write("../home/.kitty/.env", format!("QUEUE={}", start_nats(desk)));
     project.set_up(&way.url, &format!("{queue}\nagent: {{ max_concurrent_agents: 6, max_retry_backoff_ms: 100 }}"));
     (0..20).for_each(|_| drop(project.open_issue("reviewer", "Work", "")));
     assert_lacks(desk.server("start").to_string(), "pass-0");

@@ -110,30 +110,8 @@ fn a_stop_and_a_tighter_mode_hold_though_the_input_ends_right_after_them() {
 #[ignore = "needs OpenSSH's server"]
 fn the_workbench_works_over_ssh_and_goes_on_after_the_connection_is_cut() {
     let model = obliging();
-    let (there, here) = (desk_for(&model), Desk::new());
-    let folder = here.home.display();
-    let variables = Vec::from_iter(there.env.iter().map(|(name, value)| format!("{name}={value}"))).join(" ");
-    here.sh(
-        "cd ~; ssh-keygen -qt ed25519 -N '' -f host; ssh-keygen -qt ed25519 -N '' -f me; mkdir -p /run/sshd || true",
-    );
-    here.write(
-        "../home/server",
-        format!(
-            "HostKey {folder}/host\nAuthorizedKeysFile {folder}/me.pub\nStrictModes no\nUsePAM no\nSetEnv {variables}"
-        ),
-    );
-    // The server is started for each connection, and listens on no port.
-    let client = format!(
-        "IdentityFile {folder}/me\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nProxyCommand /usr/sbin/sshd -i -f {folder}/server"
-    );
-    here.write("../home/client", client);
-    here.write(
-        "../home/bin/ssh",
-        format!("#!/bin/sh\ntest ! -e {folder}/down && exec /usr/bin/ssh -F {folder}/client \"$@\""),
-    );
-    here.sh("chmod +x ~/bin/ssh");
-    let (path, target) = (format!("{folder}/bin:{}", here.env["PATH"]), format!("box:{}", there.repo.display()));
-    let here = here.with("PATH", path);
+    let there = desk_for(&model);
+    let (here, target) = with_ssh_to(&there);
     let open = |program: &str| {
         Terminal::open(&here, &here.env, &[KITTY, "attach", "--ssh", &target, "--program", program], (100, 30))
     };

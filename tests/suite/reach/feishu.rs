@@ -1,5 +1,7 @@
 //! Feishu, against servers written from the vendor's `lark-oapi`, whose own code encodes and decodes each frame.
 
+use std::process::{Command, Stdio};
+
 use super::*;
 
 fn event(id: &str, user: &str, chat: &str, text: &str) -> Value {

@@ -9,7 +9,7 @@ use std::process::{Child, Command, Output, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::Model;
+use super::{KITTY, Model};
 
 pub const KEY: &str = "scripted-key-0123456789abcdef";
 
@@ -20,6 +20,8 @@ pub struct Desk {
     pub home: PathBuf,
     pub repo: PathBuf,
     pub env: BTreeMap<String, String>,
+    /// The kitty that it runs.
+    pub binary: &'static str,
 }
 
 #[derive(Debug)]
@@ -56,6 +58,14 @@ impl Run {
 }
 
 impl Desk {
+    /// For the kitty that [`super::measured_kitty`] gives.
+    #[allow(dead_code, reason = "only benchmarks take times")]
+    pub fn measured() -> Self {
+        let mut desk = Self::new();
+        desk.binary = super::measured_kitty();
+        desk
+    }
+
     pub fn new() -> Self {
         Self::under(env!("CARGO_TARGET_TMPDIR"))
     }
@@ -70,7 +80,8 @@ impl Desk {
             ("TERM", "xterm-256color"),
             ("GIT_CEILING_DIRECTORIES", repo.parent().unwrap().to_str().unwrap()),
         ];
-        let desk = Self { env: env.map(|(name, value)| (name.into(), value.into())).into(), _root: root, home, repo };
+        let env = env.map(|(name, value)| (name.into(), value.into())).into();
+        let desk = Self { env, _root: root, home, repo, binary: KITTY };
         desk.write("../home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
         desk.write("README.md", "# sample\n");
         desk.sh("git init -qb main && git add -A && git commit -qm start");
@@ -107,6 +118,15 @@ impl Desk {
         std::fs::write(path, contents).unwrap();
     }
 
+    /// A project of so many small files, ten to a folder.
+    #[allow(dead_code, reason = "only benchmarks need large projects")]
+    pub fn write_sources(&self, count: usize) {
+        for number in 0..count {
+            let name = format!("src/part{}/unit{}/item{number}.py", number / 1000, number / 10 % 100);
+            self.write(&name, format!("item_{number} = lookup({number})\n").repeat(20));
+        }
+    }
+
     /// Empty if there is no such file.
     pub fn read(&self, name: &str) -> String {
         String::from_utf8(self.bytes(name)).unwrap()
@@ -129,7 +149,7 @@ impl Desk {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_kitty"));
+        let mut command = self.program(self.binary);
         command.args(arguments);
         command
     }
@@ -229,7 +249,7 @@ impl Desk {
 
     /// Runs a shell line, in which `kitty` is the one under test.
     pub fn line(&self, line: &str) -> Run {
-        let script = format!("kitty() {{ {} \"$@\"; }}; {line}", env!("CARGO_BIN_EXE_kitty"));
+        let script = format!("kitty() {{ {} \"$@\"; }}; {line}", self.binary);
         self.program("bash").args(["-ec", &script]).output().unwrap().into()
     }
 

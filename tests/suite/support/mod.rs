@@ -1,7 +1,10 @@
+pub mod bot;
 mod desk;
 mod model;
+mod servers;
 mod site;
 mod snapshot;
+mod talker;
 mod terminal;
 mod trimmings;
 mod wires;
@@ -12,7 +15,9 @@ pub use desk::{Desk, KEY, Run, Tree};
 pub use model::{Model, Reply, Request, agent, bash, call, say, serve_connection, task, using};
 #[allow(unused_imports, reason = "only benchmarks take times")]
 pub use model::{Pace, Times};
-pub use site::{Site, path_of};
+pub use servers::{start_dashboard, start_nats, with_ssh_to};
+pub use site::{Site, body_of, path_of};
+pub use talker::Talker;
 pub use terminal::{KITTY, Terminal, key};
 
 /// The value of `KITTY_PROVIDER` for each wire.

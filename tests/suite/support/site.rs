@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use serde_json::Value;
 
 /// A web server on loopback. Its script gets each request's text, and gives a status, any headers, an empty line and a body.
 /// A body that is not text starts with `base64:`.
@@ -59,4 +60,8 @@ impl Site {
 
 pub fn path_of(request: &str) -> &str {
     request.split(' ').nth(1).unwrap()
+}
+
+pub fn body_of(request: &str) -> Value {
+    serde_json::from_str(request.split_once("\n\n").unwrap().1).unwrap_or_default()
 }

@@ -1,0 +1,95 @@
+//! One case at one size, and the times that it has taken.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use crate::support::*;
+
+pub struct Trial {
+    pub desk: Desk,
+    pub times: Vec<(String, Duration)>,
+}
+
+pub fn notes(count: usize) -> impl Iterator<Item = Reply> {
+    (0..count).map(|step| bash(&format!("echo {step} >> notes{}.txt", step % 20)))
+}
+
+/// Several calls to a reply keep the scripted model's own work small.
+pub fn in_batches(calls: impl Iterator<Item = Reply>) -> Vec<Reply> {
+    Vec::from_iter(calls).chunks(50).map(|calls| calls.iter().cloned().fold(say(""), Reply::and)).collect()
+}
+
+impl Trial {
+    pub fn new() -> Self {
+        let trial = Self { desk: Desk::measured().with("KITTY_CONTEXT_WINDOW", 2_000_000), times: Vec::new() };
+        // A home that exists already.
+        trial.time(&Model::playing([]), &["status"]);
+        trial
+    }
+
+    pub fn time(&self, model: &Model, arguments: &[&str]) -> Duration {
+        let launched = Instant::now();
+        let output = self.desk.command_for(model, arguments).stdout(Stdio::null()).output();
+        output.map(Run::from).expect("kitty can be started").ok();
+        launched.elapsed()
+    }
+
+    fn record(&mut self, label: &str, took: Duration) {
+        eprintln!("{took:>10.1?}  {label}");
+        self.times.push((label.into(), took));
+    }
+
+    pub fn measure<T>(&mut self, label: &str, work: impl FnOnce(&Desk) -> T) -> T {
+        let (began, value) = (Instant::now(), work(&self.desk));
+        self.record(label, began.elapsed());
+        value
+    }
+
+    pub fn run(&mut self, label: &str, model: &Model, arguments: &[&str]) {
+        self.record(label, self.time(model, arguments));
+    }
+
+    pub fn commands(&mut self, lines: &[&str]) {
+        for line in lines {
+            self.run(&format!("`kitty {line}`"), &Model::playing([]), &Vec::from_iter(line.split(' ')));
+        }
+    }
+
+    pub fn task(&mut self, label: &str, replies: impl IntoIterator<Item = Reply>) {
+        self.run(label, &Model::playing(replies).for_any_agent(), &["do the task"]);
+    }
+
+    pub fn workbench(&mut self, model: &Model, arguments: &[&str], shown: &str) -> Terminal {
+        self.measure("Open the workbench", |desk| {
+            let mut terminal = Terminal::start(desk, model, &[&[desk.binary], arguments].concat());
+            terminal.time_until("", shown);
+            terminal
+        })
+    }
+
+    pub fn keys(&mut self, label: &str, terminal: &mut Terminal, keys: &str, shown: &str) {
+        self.record(label, terminal.time_until(keys, shown));
+    }
+
+    /// Packed, as a clone is.
+    pub fn commit_sources(&self, count: usize) {
+        self.desk.write_sources(count);
+        self.desk.sh("git config gc.auto 0; git -c core.bigFileThreshold=1 add -A; git commit -qm files; sync");
+    }
+
+    /// For a stream of `git fast-import`.
+    pub fn import(&self, stream: impl Iterator<Item = String>) {
+        self.desk.write("../stream", String::from_iter(stream));
+        self.desk.sh("git fast-import --quiet --date-format=now < ../stream; git pack-refs --all; git reset -q --hard");
+    }
+}
+
+/// A commit for [`Trial::import`] that writes one file. With no parent, it follows the branch's last.
+pub fn commit(branch: &str, parent: Option<&str>, file: &str, text: &str) -> String {
+    let from = parent.map(|parent| format!("from {parent}\n")).unwrap_or_default();
+    format!(
+        "commit refs/heads/{branch}\ncommitter Test <test@example.com> now\ndata 4\nWork\n{from}\
+         M 100644 inline {file}\ndata {}\n{text}\n",
+        text.len()
+    )
+}
