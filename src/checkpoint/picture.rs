@@ -4,8 +4,6 @@
 //! share it too: what one has recorded is no news to the next.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::time::SystemTime;
 
 use anyhow::Result;
@@ -13,13 +11,14 @@ use jiff::Timestamp;
 
 use super::objects::{Objects, id_of};
 use super::rows::{self, Known};
-use super::state::{CLOCK_TICK, FileChange, Name, Shape, Stat, State, folders_above, name_of, path_of};
+use super::state::{CLOCK_TICK, FileChange, Name, Shape, Stat, State, folders_above, path_of};
 use super::tracked::Tracked;
 use super::unchanged::{Print, Unchanged};
-use super::walk::Walker;
+use super::walk::{LARGEST_PINNED, Walker};
 use super::watch::Suspects;
 use crate::store::Store;
 use crate::store::workspaces::WorkspaceId;
+use crate::util;
 
 /// How much that is new and untracked one look will read. Beyond it lies data, not work.
 pub const NEW_BYTES_AT_ONCE: u64 = 64 << 20;
@@ -27,8 +26,6 @@ pub const NEW_BYTES_AT_ONCE: u64 = 64 << 20;
 const BYTES_A_FILE: u64 = 1024;
 /// For fewer files than this, reading them is quicker than opening the repository.
 const WORTH_THE_INDEX: usize = 200;
-/// The largest that `edit` and `write` change, and so the largest that is captured on request.
-const LARGEST_PINNED: u64 = 128 << 20;
 
 pub struct Picture {
     pub store: Store,
@@ -293,13 +290,20 @@ impl Picture {
                 .map(|at| (at, &unread[at].0.change.name[..], unread[at].1.size)),
         );
 
+        // The index vouches for no file under `text=auto`, or in a copied repository, though nearly all are their blobs.
+        let (walker, files) = (&self.walker, Vec::from_iter(unread.iter().zip(&blobs)));
+        let had = util::in_parallel(&files, WORTH_THE_INDEX, |((update, stat), blob)| {
+            let (id, is_sure) = blob.filter(|(id, _)| unborrowed.as_ref().is_some_and(|ids| !ids.contains(id)))?;
+            (is_sure || id_of(&walker.read(&update.change.name, stat)?) == id).then_some(id)
+        });
+
         updates.paths.reserve(unread.len());
-        for (at, ((mut update, stat), blob)) in unread.into_iter().zip(blobs).enumerate() {
-            let id = match blob {
-                Some((id, true)) if unborrowed.as_ref().is_some_and(|ids| !ids.contains(&id)) => Some(id),
+        for (at, ((mut update, stat), had)) in unread.into_iter().zip(had).enumerate() {
+            let id = match had {
+                Some(id) => Some(id),
                 _ if too_much.contains(&at) => None,
                 _ => {
-                    let contents = self.read(&update.change.name, stat.shape);
+                    let contents = self.walker.read(&update.change.name, &stat);
                     updates.bytes_read += contents.as_ref().map_or(0, |contents| contents.len().max(4096) as u64);
                     let identify = |contents: Vec<u8>| match objects {
                         Some(objects) => objects.put(&contents),
@@ -319,21 +323,6 @@ impl Picture {
             updates.paths.push(update);
         }
         Ok(())
-    }
-
-    fn read(&self, name: &[u8], shape: Shape) -> Option<Vec<u8>> {
-        let (path, mut contents) = (self.walker.root.join(path_of(name)), Vec::new());
-        if shape == Shape::Link {
-            return Some(name_of(&path.read_link().ok()?));
-        }
-        let file =
-            std::fs::File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
-        // It may be growing as it is read.
-        file.take(LARGEST_PINNED + 1)
-            .read_to_end(&mut contents)
-            .ok()
-            .filter(|length| *length as u64 <= LARGEST_PINNED)?;
-        Some(contents)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Carrying out a plan. It is journalled first, so a crash in the middle is finished, or else rolled back.
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -12,7 +13,7 @@ use git2::{ObjectType, Oid};
 
 use super::moves::Move;
 use super::objects::id_of;
-use super::state::{FileChange, State, name_of, path_of};
+use super::state::{FileChange, Name, State, name_of, path_of};
 use super::{Checkpoints, Intent, Kind, Plan, Turn, rows};
 use crate::protocol::ChangeId;
 use crate::util;
@@ -99,7 +100,8 @@ impl Checkpoints {
         each(&mut writes.iter().filter(|write| write.before.is_folder()), &|path, _| {
             if is_folder(path) { Ok(set_mode(path, 0o700)?) } else { Ok(()) }
         })?;
-        each(&mut writes.iter().rev(), &|path, write| self.clear(path, write))?;
+        let entangled = self.entangled(writes);
+        each(&mut writes.iter().rev(), &|path, write| self.clear(path, write, entangled.contains(&write.name)))?;
         each(&mut writes.iter(), &|path, write| self.create(path, write))?;
         each(&mut writes.iter().rev(), &|path, write| match write.after {
             State::Folder { mode } | State::File { mode, .. } => Ok(set_mode(path, mode)?),
@@ -107,14 +109,29 @@ impl Checkpoints {
         })
     }
 
-    /// Removes what is of another kind than it should be.
-    fn clear(&self, path: &Path, write: &FileChange) -> Result<()> {
+    /// The hard links that cannot be written through, since that would change a name that is to be otherwise.
+    fn entangled<'a>(&self, writes: &'a [FileChange]) -> HashSet<&'a Name> {
+        let mut files = HashMap::<_, Vec<_>>::new();
+        for write in writes.iter().filter(|write| matches!(write.after, State::File { .. })) {
+            let found = self.root().join(path_of(&write.name)).symlink_metadata().ok();
+            if let Some(found) = found.filter(|found| found.is_file() && found.nlink() > 1) {
+                files.entry((found.dev(), found.ino(), found.nlink())).or_default().push(write);
+            }
+        }
+        files.retain(|(.., links), names| {
+            (names.len() as u64) < *links || names.iter().any(|name| name.after != names[0].after)
+        });
+        files.into_values().flatten().map(|write| &write.name).collect()
+    }
+
+    /// Removes what cannot be made into what it should be.
+    fn clear(&self, path: &Path, write: &FileChange, is_entangled: bool) -> Result<()> {
         let Some(found) = self.picture.walker.stat(&write.name).and_then(|_| path.symlink_metadata().ok()) else {
             return Ok(());
         };
         let stays = match write.after {
             State::Folder { .. } => found.is_dir(),
-            State::File { .. } => found.is_file(),
+            State::File { .. } => found.is_file() && !is_entangled,
             State::Link { target } => found.is_symlink() && self.object_at(&write.name) == Some(target),
             // It was to be moved, and could not be.
             State::Absent => write.before == State::Skipped,

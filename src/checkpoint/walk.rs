@@ -1,19 +1,22 @@
 //! Listing what is in the workspace, and deciding what is left out.
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+use std::fs::{File, Metadata};
+use std::io::Read;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::state::{Name, Shape, Stat, folders_above, path_of};
+use super::state::{Name, Shape, Stat, folders_above, name_of, path_of};
 use super::unchanged::Unchanged;
 use super::watch::Watcher;
 use crate::util::{self, fs};
 
 pub const LARGEST_FILE: u64 = 32 << 20;
 pub const LARGEST_IGNORED_FILE: u64 = 8 << 20;
+/// The largest that `edit` and `write` change, and so the largest that is captured on request.
+pub const LARGEST_PINNED: u64 = 128 << 20;
 const MOST_PATHS: usize = 600_000;
 /// A home folder is no project, and is seldom meant to be one.
 const MOST_PATHS_AT_HOME: usize = 5_000;
@@ -53,6 +56,22 @@ impl Walker {
             watcher.note_hard_link(found.ino() as i64);
         }
         Stat::from(found)
+    }
+
+    /// A file's contents, or a link's target.
+    pub fn read(&self, name: &[u8], stat: &Stat) -> Option<Vec<u8>> {
+        let path = self.root.join(path_of(name));
+        if stat.shape == Shape::Link {
+            return Some(name_of(&path.read_link().ok()?));
+        }
+        let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
+        let mut contents = Vec::with_capacity(stat.size as usize + 1);
+        // It may be growing as it is read.
+        file.take(LARGEST_PINNED + 1)
+            .read_to_end(&mut contents)
+            .ok()
+            .filter(|length| *length as u64 <= LARGEST_PINNED)?;
+        Some(contents)
     }
 
     /// One path as a walk would have found it.

@@ -12,11 +12,12 @@ use serde::Serialize;
 use crate::config::Secrets;
 use crate::git::Git;
 use crate::git::history::{Range, Version};
-use crate::util::{fs, text};
+use crate::util::{self, fs, text};
 
 /// Forges refuse larger files too.
 const LARGEST: u64 = 100 << 20;
 const MOST_IN_A_FILE: usize = 100;
+const FILES_A_THREAD: usize = 200;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Scan {
@@ -51,26 +52,31 @@ impl Scan {
             .stdout;
         let workspace = workspace.to_owned();
         let scan = move || {
-            let mut scan = Self::default();
-            for name in listing.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
-                let (path, name) = (workspace.join(OsStr::from_bytes(name)), String::from_utf8_lossy(name));
-                match fs::read_bytes(&path, LARGEST) {
-                    Ok(contents) => scan.look(
-                        Version {
-                            commit: None,
-                            path: &name,
-                            contents: Some(&contents.unwrap_or_default()),
-                            earlier: &mut Vec::new,
-                        },
-                        &secrets,
-                    ),
-                    Err(error) if error.kind() == ErrorKind::IsADirectory || path.is_symlink() => {}
-                    Err(_) => scan.unread.push(name.into()),
-                }
-            }
-            scan
+            let names = Vec::from_iter(listing.split(|byte| *byte == 0).filter(|name| !name.is_empty()));
+            let scans = util::in_parallel(&names, FILES_A_THREAD, |name| Self::of_file(&workspace, name, &secrets));
+            scans.into_iter().fold(Self::default(), Self::and)
         };
         Ok(tokio::task::spawn_blocking(scan).await?)
+    }
+
+    fn of_file(workspace: &Path, name: &[u8], secrets: &Secrets) -> Self {
+        let (path, name) = (workspace.join(OsStr::from_bytes(name)), String::from_utf8_lossy(name));
+        let mut scan = Self::default();
+        match fs::read_bytes(&path, LARGEST).map(Option::unwrap_or_default) {
+            Ok(contents) => scan.look(
+                Version { commit: None, path: &name, contents: Some(&contents), earlier: &mut Vec::new },
+                secrets,
+            ),
+            Err(error) if error.kind() == ErrorKind::IsADirectory || path.is_symlink() => {}
+            Err(_) => scan.unread.push(name.into()),
+        }
+        scan
+    }
+
+    pub fn and(mut self, other: Self) -> Self {
+        self.findings.extend(other.findings);
+        self.unread.extend(other.unread);
+        self
     }
 
     /// What the commits after `since` bring, up to `head`, and what `tree` would bring after those.

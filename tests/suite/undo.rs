@@ -50,6 +50,22 @@ fn a_write_through_a_hard_link_is_undone_under_every_name() {
         desk.results_of([bash(earlier), bash(step)]);
         desk.kitty(&["undo"]).ok();
         assert_eq!(desk.sh("grep -rl more src twin late || true"), "", "{step}");
+        assert!(step.contains(';') || desk.sh("find twin -links 2") == "twin\n", "{step}");
+    }
+}
+
+#[test]
+fn undo_changes_no_other_name_of_a_file_that_a_step_linked() {
+    for step in ["ln -f one two", "ln -f local/kept two", "ln -f one same", "ln -f one two; echo more >> two"] {
+        let desk = project();
+        desk.sh("mkdir local; echo kept > local/kept; echo 1 > one; echo 2 > two; echo 1 > same; chmod 444 same");
+        let before = desk.tree();
+        desk.results_of([bash(step)]);
+        let after = desk.tree();
+        desk.kitty(&["undo"]).ok();
+        assert_eq!(desk.tree(), before, "{step}");
+        desk.kitty(&["redo"]).ok();
+        assert_eq!(desk.tree(), after, "{step}");
     }
 }
 

@@ -28,7 +28,7 @@ fn random_command(rng: &mut Rng, may_use_git: bool) -> String {
         7 => format!("{make_room}; mkdir {one}; echo {word} > {one}/inside"),
         8 => format!("{make_room}; mkdir {one}"),
         9 => format!("{make_room}; printf '\\0\\377{word}\\r\\n' > {one}; chmod 600 {one}"),
-        10 => format!("ln {one} {other}"),
+        10 => format!("ln -f {one} {other}"),
         // More events than the kernel will queue.
         11 => format!("for n in {{1..9000}}; do echo > w/noise$((n % 2)); done; rm w/noise?; echo {word} >> {one}"),
         12 | 13 => format!("sed -i '{0}s/.*/agent {0} {word}/' shared.txt", rng.usize(..SHARED_LINES / 2) * 2 + 1),

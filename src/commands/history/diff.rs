@@ -58,12 +58,12 @@ impl Args {
 /// With secret files withheld. `session` defaults to the workspace's latest.
 fn each_diff(
     runtime: &Runtime,
+    History { checkpoints: kept, places }: &History,
     session: Option<&str>,
     scope: Scope,
     only: &[Name],
     show: &mut dyn FnMut(FileDiff) -> Result<()>,
 ) -> Result<()> {
-    let History { checkpoints: kept, places } = &runtime.history()?;
     let viewer = Viewer { only, is_listed_secret: &|path| places.zone(&kept.root().join(path)) == Zone::Secret, show };
     let steps_from = |start| runtime.steps_of(&runtime.session(session)?, &(start..Timestamp::MAX), kept);
     match scope {
@@ -86,8 +86,19 @@ fn each_diff(
 
 /// Every file is listed, but only the first [`MOST_TEXT_HELD`] bytes' worth have their text.
 pub fn diffs(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[Name]) -> Result<Vec<FileDiff>> {
+    diffs_in(runtime, &runtime.history()?, session, scope, only)
+}
+
+/// For whoever wants many, since opening the history takes longer than a small diff does.
+pub fn diffs_in(
+    runtime: &Runtime,
+    history: &History,
+    session: Option<&str>,
+    scope: Scope,
+    only: &[Name],
+) -> Result<Vec<FileDiff>> {
     let (mut files, mut held) = (Vec::new(), 0);
-    each_diff(runtime, session, scope, only, &mut |mut file| {
+    each_diff(runtime, history, session, scope, only, &mut |mut file| {
         match &file.sides {
             Sides::Text(..) if held > MOST_TEXT_HELD => file.sides = Sides::Omitted,
             Sides::Text(old, new) => held += old.len() + new.len(),
@@ -121,7 +132,7 @@ pub fn patches(runtime: &Runtime, session: Option<&str>, scope: Scope, only: &[N
 /// All of it, a file at a time.
 pub fn print_diff(runtime: &Runtime, scope: Scope, only: &[Name], call: &mut Invocation) -> Result<()> {
     let (session, mut data) = (call.session().map(String::from), Vec::new());
-    each_diff(runtime, session.as_deref(), scope, only, &mut |file| {
+    each_diff(runtime, &runtime.history()?, session.as_deref(), scope, only, &mut |file| {
         let patch = patch(runtime, &file, matches!(scope, Scope::Change(_)))?;
         if call.json {
             data.push(json!({ "path": show(&file.name), "diff": patch }));

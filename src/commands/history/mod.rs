@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-pub use diff::{Scope, diffs, patch, patches, print_diff, without_lines};
+pub use diff::{Scope, diffs, diffs_in, patch, patches, print_diff, without_lines};
 use jiff::Timestamp;
 use serde::Serialize;
 pub use undo::reject;

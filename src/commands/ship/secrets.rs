@@ -29,9 +29,8 @@ pub async fn run(Command::Scan { history }: Command, call: &mut Invocation<'_>) 
             Ok(Scan::default())
         }
     };
-    let (mut scan, past) = tokio::try_join!(Scan::of_files(&workspace, secrets.clone()), past)?;
-    scan.findings.extend(past.findings);
-    scan.unread.extend(past.unread);
+    let (present, past) = tokio::try_join!(Scan::of_files(&workspace, secrets.clone()), past)?;
+    let scan = present.and(past);
     call.report(&scan, || {
         let lines = Vec::from_iter(scan.findings.iter().map(Finding::describe));
         if lines.is_empty() { "No secret was found.".into() } else { lines.join("\n") }

@@ -9,7 +9,7 @@ use crate::checkpoint::{Sides, path_of};
 use crate::commands::history::{self, Scope};
 use crate::config;
 use crate::protocol::{CallId, CallStatus, ChangeId, Delta, Entry, Event, Record, ToolCall, ToolResult};
-use crate::runtime::{Runtime, Session, transcript};
+use crate::runtime::{History, Runtime, Session, transcript};
 
 const MOST_DIFFS: usize = 50;
 const LARGEST_DIFFED: usize = 1 << 20;
@@ -18,6 +18,8 @@ const MOST_TASKS: usize = 200;
 pub struct Updates {
     runtime: Runtime,
     board: Board,
+    /// Opened for the first diff.
+    history: Option<History>,
     /// Of the reply that is arriving.
     streamed: String,
     /// Those that have no result yet, each with an id that is unique in the whole session.
@@ -32,6 +34,7 @@ impl Updates {
         Self {
             runtime: session.runtime.clone(),
             board: session.board.clone(),
+            history: None,
             streamed: String::new(),
             calls: VecDeque::new(),
             plan: Vec::new(),
@@ -150,8 +153,11 @@ impl Updates {
     }
 
     /// From the checkpoints, so a command's edits have them too.
-    fn diffs(&self, change: ChangeId) -> Vec<Value> {
-        let (config, found) = (&self.runtime.config, history::diffs(&self.runtime, None, Scope::Change(change), &[]));
+    fn diffs(&mut self, change: ChangeId) -> Vec<Value> {
+        let (runtime, config) = (&self.runtime, &self.runtime.config);
+        self.history = self.history.take().or_else(|| runtime.history().ok());
+        let read = |kept| history::diffs_in(runtime, kept, None, Scope::Change(change), &[]).ok();
+        let found = self.history.as_ref().and_then(read);
         let shown = |bytes: &[u8]| config.secrets.redact(&String::from_utf8_lossy(bytes)).into_owned();
         let diff = |file: crate::checkpoint::FileDiff| match &file.sides {
             Sides::Text(old, new) if old.len().max(new.len()) <= LARGEST_DIFFED => {

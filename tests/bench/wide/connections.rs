@@ -108,21 +108,23 @@ pub fn remote(trial: &mut Trial, count: usize) {
     trial.time(&model, &["do the task"]);
     let (session, (here, target)) = (trial.desk.latest_session(), with_ssh_to(&trial.desk));
     let load = json!({ "sessionId": session, "cwd": trial.desk.repo, "mcpServers": [] });
-    let mut replay = |label, arguments: &[&str], requests: &[Value], end: &str| {
+    let mut replay = |label, arguments: &[&str], exchanges: &[(Value, &str)]| {
         let mut talker = trial.measure(label, |desk| {
             let talker = Talker::start(desk.command(arguments));
-            requests.iter().for_each(|request| talker.send(request));
-            wait(Duration::from_millis(1), || talker.has_lately_said(end));
+            for (request, end) in exchanges {
+                talker.send(request);
+                wait(Duration::from_millis(1), || talker.has_lately_said(end));
+            }
             talker
         });
         drop(talker.process.stdin.take());
         talker.process.wait().expect("it was started");
     };
     let open = json!({ "id": 1, "type": "open", "session": session, "after": 0 });
-    replay("Replay it to a program", &["serve", "--stdio"], &[open], "ALL-DONE");
+    replay("Replay it to a program", &["serve", "--stdio"], &[(open, "ALL-DONE")]);
     let ask = |method, params| json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params });
-    let requests = [ask("initialize", json!({ "protocolVersion": 1 })), ask("session/load", load)];
-    replay("Load it in an editor", &["acp"], &requests, "ALL-DONE");
+    let greeting = (ask("initialize", json!({ "protocolVersion": 1 })), "loadSession");
+    replay("Load it in an editor", &["acp"], &[greeting, (ask("session/load", load), "ALL-DONE")]);
     let mut terminal = trial.measure("Attach over SSH", |there| {
         let argv = [there.binary, "attach", "--ssh", &target, "--program", there.binary];
         let mut terminal = Terminal::open(&here, &here.env, &argv, (100, 30));

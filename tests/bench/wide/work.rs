@@ -1,7 +1,5 @@
 //! Sessions, files and undo.
 
-use std::iter::repeat_n;
-
 use serde_json::json;
 
 use crate::support::*;
@@ -39,7 +37,9 @@ pub fn repository(trial: &mut Trial, folder: &str) {
     let last = trial.desk.sh("git ls-files | grep / | tail -1");
     let name = last.trim_end().rsplit('/').next().unwrap_or_default();
     in_a_project(trial, name.get(..name.len() - 1).unwrap_or(name), name);
-    trial.commands(&["secrets scan", "worktree create aside", "worktree list", "worktree cleanup aside"]);
+    // It fails if it finds any.
+    trial.measure("`kitty secrets scan`", |desk| desk.kitty(&["secrets", "scan"]));
+    trial.commands(&["worktree create aside", "worktree list", "worktree cleanup aside"]);
     let every_tenth = "git ls-files -s | awk -F'\\t' '/^100/ && NR % 10 == 0 { print $2 }'";
     trial.task("Change a tenth of its files", [bash(&format!("{every_tenth} | xargs -d '\\n' sed -i '$a#'"))]);
     trial.commands(&["diff --turn", "undo --yes"]);
@@ -50,7 +50,10 @@ fn in_a_project(trial: &mut Trial, typed: &str, completed: &str) {
     trial.task("The next task", [bash("echo two > task.txt")]);
     trial.commands(&["diff", "undo", "checkpoint save here", "checkpoint restore here"]);
     let linked = [bash("echo three > task.txt; ln task.txt link.txt")].into_iter();
-    trial.task("Ten writes to a hard-linked file", linked.chain(repeat_n(bash("echo more >> link.txt"), 10)));
+    trial.task(
+        "Ten writes to a hard-linked file",
+        linked.chain((0..10).map(|line| bash(&format!("echo {line} >> link.txt")))),
+    );
     let model = Model::answering(|request| match request.history().last() {
         Some(("result", ..)) => say("¶"),
         _ => bash("echo four >> notes.txt"),
