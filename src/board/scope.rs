@@ -59,7 +59,9 @@ impl Pattern {
 impl Scope {
     pub fn new(patterns: &[String]) -> Result<Self, globset::Error> {
         let compile = |pattern: &String| {
-            let glob = pattern.contains(WILDCARDS).then(|| GlobBuilder::new(pattern).literal_separator(true).build());
+            let glob = pattern
+                .contains(WILDCARDS)
+                .then(|| GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build());
             Ok(Pattern { text: pattern.clone(), glob: glob.transpose()?.map(|glob| glob.compile_matcher()) })
         };
         patterns.iter().map(compile).collect::<Result<_, _>>().map(Self)
@@ -147,7 +149,8 @@ fn a_glob_finds_every_file_that_it_covers_among_many() {
     let names = (0..3 * WORTH_THE_INDEX).map(|_| draw(&["ab", "b", "abc/", "é", "[a]", "c/", "*"], 5) + ".b");
     let files = BTreeSet::from_iter(names.map(|name| (name.into_bytes(), 0))).into_iter().collect();
     let (snapshot, mut with_files) = (Snapshot::from(Contents { files, folders: Vec::new() }), 0);
-    let parts = ["ab", "abc/", "c/", "é", "*", "?", "**/", "**/", "/**", "[a]", "[!]b]", "{ab,c/é}", "\\*", ".b"];
+    let parts =
+        ["ab", "abc/", "c/", "é", "*", "?", "**/", "**/", "/**", "[a]", "[!]b]", "{ab,c/é}", "{,b}", "\\*", ".b"];
     for round in 0..300 {
         let pattern = ["**/", "*", ""][round % 3].to_owned() + &draw(&parts, 1 + round % 4) + "*";
         let scope = Scope::new(std::slice::from_ref(&pattern)).unwrap();

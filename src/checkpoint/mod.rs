@@ -361,14 +361,21 @@ impl Checkpoints {
 
     fn record(&mut self, intent: &Intent, target: Option<Name>, authorship: Authorship) -> Result<Option<ChangeId>> {
         let (mut updates, workspace) = (self.look(target.as_slice())?, self.picture.workspace);
-        let is_own = |name: &Name| match &target {
-            Some(target) if authorship == Authorship::Exact => path_of(target).starts_with(path_of(name)),
+        let written = updates.paths.iter().find(|update| Some(&update.change.name) == target.as_ref());
+        // A write reaches every hard link of its file.
+        let is_linked = |update: &picture::Update| {
+            written.is_some_and(|written| (written.inode, written.change.after) == (update.inode, update.change.after))
+        };
+        let is_own = |update: &picture::Update| match &target {
+            Some(target) if authorship == Authorship::Exact => {
+                path_of(target).starts_with(path_of(&update.change.name)) || is_linked(update)
+            }
             _ => true,
         };
         let files: Vec<_> = updates
             .paths
             .iter()
-            .filter(|update| update.is_change() && is_own(&update.change.name))
+            .filter(|update| update.is_change() && is_own(update))
             .map(|update| update.change_since(intent.at))
             .collect();
         let moves = if authorship == Authorship::Exact { Vec::new() } else { Move::among(&updates.paths, intent.at) };

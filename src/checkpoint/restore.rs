@@ -100,9 +100,9 @@ impl Checkpoints {
         each(&mut writes.iter().filter(|write| write.before.is_folder()), &|path, _| {
             if is_folder(path) { Ok(set_mode(path, 0o700)?) } else { Ok(()) }
         })?;
+        each(&mut writes.iter().rev(), &|path, write| self.clear(path, write))?;
         let entangled = self.entangled(writes);
-        each(&mut writes.iter().rev(), &|path, write| self.clear(path, write, entangled.contains(&write.name)))?;
-        each(&mut writes.iter(), &|path, write| self.create(path, write))?;
+        each(&mut writes.iter(), &|path, write| self.create(path, write, entangled.contains(&write.name)))?;
         each(&mut writes.iter().rev(), &|path, write| match write.after {
             State::Folder { mode } | State::File { mode, .. } => Ok(set_mode(path, mode)?),
             _ => Ok(()),
@@ -124,14 +124,14 @@ impl Checkpoints {
         files.into_values().flatten().map(|write| &write.name).collect()
     }
 
-    /// Removes what cannot be made into what it should be.
-    fn clear(&self, path: &Path, write: &FileChange, is_entangled: bool) -> Result<()> {
+    /// Removes what is of another kind than it should be.
+    fn clear(&self, path: &Path, write: &FileChange) -> Result<()> {
         let Some(found) = self.picture.walker.stat(&write.name).and_then(|_| path.symlink_metadata().ok()) else {
             return Ok(());
         };
         let stays = match write.after {
             State::Folder { .. } => found.is_dir(),
-            State::File { .. } => found.is_file() && !is_entangled,
+            State::File { .. } => found.is_file(),
             State::Link { target } => found.is_symlink() && self.object_at(&write.name) == Some(target),
             // It was to be moved, and could not be.
             State::Absent => write.before == State::Skipped,
@@ -150,12 +150,16 @@ impl Checkpoints {
         }
     }
 
-    fn create(&self, path: &Path, write: &FileChange) -> Result<()> {
+    fn create(&self, path: &Path, write: &FileChange, is_entangled: bool) -> Result<()> {
         let get = |id| self.saved(&write.name, id);
+        let holds = |contents| self.object_at(&write.name) == Some(contents);
         match write.after {
             State::Folder { .. } if !is_folder(path) => fs::create_dir(path)?,
             State::Link { target } if !path.is_symlink() => symlink(OsStr::from_bytes(&get(target)?), path)?,
-            State::File { contents, .. } if self.object_at(&write.name) != Some(contents) => {
+            State::File { mode, contents } if is_entangled && !(has_mode(path, mode) && holds(contents)) => {
+                util::fs::replace_apart(path, &get(contents)?)?;
+            }
+            State::File { contents, .. } if !holds(contents) => {
                 if path.metadata().is_ok_and(|found| found.permissions().readonly()) {
                     set_mode(path, 0o600)?;
                 }
@@ -180,7 +184,10 @@ fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
+fn has_mode(path: &Path, mode: u16) -> bool {
+    path.metadata().is_ok_and(|found| found.permissions().mode() & 0o7777 == u32::from(mode))
+}
+
 fn set_mode(path: &Path, mode: u16) -> std::io::Result<()> {
-    let is_set = path.metadata().is_ok_and(|found| found.permissions().mode() & 0o7777 == u32::from(mode));
-    if is_set { Ok(()) } else { fs::set_permissions(path, Permissions::from_mode(mode.into())) }
+    if has_mode(path, mode) { Ok(()) } else { fs::set_permissions(path, Permissions::from_mode(mode.into())) }
 }

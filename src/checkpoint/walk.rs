@@ -48,12 +48,12 @@ impl Walker {
         let found = path.symlink_metadata().ok()?;
         // Through a folder that has become a link, this would be some other file.
         let is_direct = folders_above(name).all(|folder| !self.root.join(path_of(folder)).is_symlink());
-        is_direct.then(|| self.take_in(&found))
+        is_direct.then(|| self.take_in(name, &found))
     }
 
-    fn take_in(&self, found: &Metadata) -> Stat {
+    fn take_in(&self, name: &[u8], found: &Metadata) -> Stat {
         if let Some(watcher) = self.watcher.as_ref().filter(|_| found.is_file() && found.nlink() > 1) {
-            watcher.note_hard_link(found.ino() as i64);
+            watcher.note_hard_link(&self.root.join(path_of(name)), name, found.ino() as i64);
         }
         Stat::from(found)
     }
@@ -130,7 +130,8 @@ impl Walker {
         for (entry, last) in entries.iter().zip(names).filter(|(_, last)| !is_root || last != ".git") {
             name.truncate(start);
             name.extend_from_slice(last.as_encoded_bytes());
-            let stat = entry.metadata().ok().map(|metadata| self.judge(&name, self.take_in(&metadata), &ignores));
+            let stat =
+                entry.metadata().ok().map(|metadata| self.judge(&name, self.take_in(&name, &metadata), &ignores));
             found.extend(stat.filter(|stat| !unchanged.meet(&name, stat)).map(|stat| (name.clone(), stat)));
         }
         Some(Listing { ignores, size: entries.len(), entries: found })

@@ -49,7 +49,7 @@ impl Watcher {
 
     pub fn demote(&self, _: &[u8]) {}
 
-    pub fn note_hard_link(&self, _: i64) {}
+    pub fn note_hard_link(&self, _: &Path, _: &[u8], _: i64) {}
 
     pub fn hard_linked_among(&self, _: impl Iterator<Item = i64>) -> Vec<i64> {
         Vec::new()
@@ -74,10 +74,12 @@ mod inotify {
 
     /// NFS, SMB (two kinds), FUSE, 9P, Ceph and VirtualBox. What another machine changes there raises no event here.
     const REMOTE: [u32; 7] = [0x6969, 0xff53_4d42, 0xfe53_4d42, 0x6573_5546, 0x0102_1997, 0x00c3_6400, 0x786f_4256];
+    /// All of the person's programs share a limit on watches.
+    const MOST_WATCHED_FILES: usize = 2000;
 
     pub struct Watcher {
         queue: OwnedFd,
-        /// Each watch's folder, and whether all of it is captured. `None` once a watch could not be added.
+        /// Each watch's path, and whether all of it is captured. `None` once a watch could not be added.
         folders: Mutex<Option<HashMap<i32, (Name, bool)>>>,
         /// The inodes that have been seen with several names.
         hard_linked: Mutex<HashSet<i64>>,
@@ -92,11 +94,14 @@ mod inotify {
 
         /// Call this before listing the folder, so that nothing can slip between the two.
         pub fn add(&self, path: &Path, name: &[u8], is_captured: bool) {
+            let moves = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+            self.watch(path, name, is_captured, moves | WatchFlags::ONLYDIR);
+        }
+
+        fn watch(&self, path: &Path, name: &[u8], is_captured: bool, also: WatchFlags) {
             // Writing through a mapping raises no MODIFY, only a CLOSE_WRITE at the end.
             let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
-            let moves = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
-            let added =
-                inotify::add_watch(&self.queue, path, writes | moves | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW);
+            let added = inotify::add_watch(&self.queue, path, writes | also | WatchFlags::DONT_FOLLOW);
             let mut folders = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
             match (added, folders.as_mut()) {
                 (Ok(watch), Some(folders)) => {
@@ -118,8 +123,13 @@ mod inotify {
                 .for_each(|known| known.1 = false);
         }
 
-        pub fn note_hard_link(&self, inode: i64) {
-            self.hard_linked.lock().unwrap_or_else(PoisonError::into_inner).insert(inode);
+        /// The file itself is watched, since its other names may be in no folder that is.
+        pub fn note_hard_link(&self, path: &Path, name: &[u8], inode: i64) {
+            let mut known = self.hard_linked.lock().unwrap_or_else(PoisonError::into_inner);
+            known.insert(inode);
+            if known.len() <= MOST_WATCHED_FILES {
+                self.watch(path, name, false, WatchFlags::empty());
+            }
         }
 
         pub fn hard_linked_among(&self, inodes: impl Iterator<Item = i64>) -> Vec<i64> {

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::util::fs;
 
+/// What Git leaves in its folder in the middle of something.
+const UNFINISHED: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     workspace: PathBuf,
@@ -33,6 +36,15 @@ impl Layout {
         }
         let is_submodule = pointer(&own.join("config"), "worktree =").as_deref() == Some(workspace);
         layout(own.clone(), own, is_submodule)
+    }
+
+    /// Whether a merge, a rebase or the like is unfinished.
+    pub fn is_midway(&self) -> bool {
+        UNFINISHED.iter().any(|name| self.own.join(name).exists())
+    }
+
+    pub fn is_bisecting(&self) -> bool {
+        self.own.join("BISECT_LOG").exists()
     }
 
     /// What a repository and all of its worktrees have in common.

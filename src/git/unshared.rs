@@ -1,14 +1,18 @@
 //! Counting the commits that only one worktree has.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::Git;
 
+/// Each worktree has its own of these, and they go with it.
+const PASSING_REFS: [&str; 3] = ["refs/bisect/*", "refs/rewritten/*", "refs/worktree/*"];
+
 /// Where a worktree's HEAD is.
 pub struct Tip {
-    commit: String,
+    pub commit: String,
     /// The branch's whole name, or else `HEAD`.
     name: String,
     /// What this commit has does not count.
@@ -22,6 +26,16 @@ impl Git {
         Ok(Tip { commit: commit.into(), name: name.into(), known: known.into() })
     }
 
+    /// For another worktree, whose folder need not be there. `None` if it is on a branch, or Git has forgotten it.
+    pub async fn detached_tip_of(&self, folder: &Path, known: &str) -> Result<Option<Tip>> {
+        let (listing, start) = (
+            self.ask(&["worktree", "list", "--porcelain"]).await?.unwrap_or_default(),
+            format!("worktree {}\nHEAD ", folder.display()),
+        );
+        let commit = listing.split("\n\n").find_map(|tree| tree.strip_prefix(&start)?.split_once("\ndetached"));
+        Ok(commit.map(|(commit, _)| Tip { commit: commit.into(), name: "HEAD".into(), known: known.into() }))
+    }
+
     /// For each, how many of its commits no other branch, tag or remote has. Git reads the refs once, however many ask.
     pub async fn unshared_commits(&self, tips: &[Tip]) -> Result<Vec<usize>> {
         if tips.iter().all(|tip| tip.commit == tip.known) {
@@ -30,7 +44,7 @@ impl Git {
         let branches = HashMap::<_, _>::from_iter(
             tips.iter().filter(|tip| tip.name != "HEAD").map(|tip| (tip.name.as_str(), tip.commit.as_str())),
         );
-        let excluded = Vec::from_iter(branches.keys().map(|name| format!("--exclude={name}")));
+        let excluded = Vec::from_iter(branches.keys().chain(&PASSING_REFS).map(|name| format!("--exclude={name}")));
         let starts = tips.iter().flat_map(|tip| [tip.commit.as_str(), &tip.known]);
         let words = ["rev-list", "--parents"].into_iter().chain(starts).chain(["--not"]);
         let words = words.chain(excluded.iter().map(String::as_str)).chain(["--glob=refs/*", "--"]);

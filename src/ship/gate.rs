@@ -20,8 +20,6 @@ const OUTPUT_BYTES: usize = 8000;
 const LONGEST_TITLE: usize = 120;
 const MOST_NAMED: usize = 20;
 const OWN_REPOSITORY: &str = "Remove the .git in each, ignore it, or use `git submodule add`";
-/// What Git leaves in its folder in the middle of something.
-const UNFINISHED: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Options {
@@ -122,8 +120,7 @@ impl Plan {
 impl Branch<'_> {
     pub(super) async fn check(&mut self, options: &Options) -> Result<Plan> {
         let (scope, base) = (&self.steps.scope, &self.base);
-        let layout = Layout::of(&scope.paths.workspace);
-        let is_midway = layout.iter().any(|layout| UNFINISHED.iter().any(|name| layout.own.join(name).exists()));
+        let is_midway = Layout::of(&scope.paths.workspace).is_some_and(|layout| layout.is_midway());
         ensure!(!is_midway, Disorder("Git is in the middle of a merge or the like; finish or abort that first".into()));
         let submodules = self.ensure_committable().await?;
         let mut plan = Plan {

@@ -180,6 +180,11 @@ pub fn replace_exactly(path: &Path, contents: &[u8], new_mode: u32) -> io::Resul
     }
 }
 
+/// [`replace_exactly`] for one name alone. The file's other hard links keep the old contents.
+pub fn replace_apart(path: &Path, contents: &[u8]) -> io::Result<()> {
+    swap_in(path, contents, PRIVATE, Some(&open_regular(path)?))
+}
+
 /// It differs once the file, or the list of a folder's files, has changed. `None` if there is none.
 pub fn stamp(path: &Path) -> Option<String> {
     let about = path.metadata().ok()?;

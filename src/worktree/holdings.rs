@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::Worktree;
-use crate::git::Git;
+use crate::git::{Git, Layout};
 use crate::step::Scope;
 use crate::store::lock::SessionLock;
 use crate::store::sessions;
@@ -52,7 +52,7 @@ impl Worktree {
 
     async fn why_keep_given(&self, source: &Scope, own_commits: Option<usize>) -> Result<Option<String>> {
         if !self.is_there() {
-            return Ok(None);
+            return self.why_keep_remains(source).await;
         }
         let is_open = |session: &sessions::Session| SessionLock::is_held(&source.paths, &session.id);
         if source.store.read(|db| sessions::list(db, Some(self.workspace), None))?.iter().any(is_open) {
@@ -79,7 +79,9 @@ impl Worktree {
         Ok(if !unmerged.is_empty() {
             Some(format!("it has changes that are not merged or committed: {}", text::some_of(&unmerged, 5)))
         } else if commits > 0 {
-            Some(format!("it has {} that no other branch or remote has", text::count(commits, "commit")))
+            Some(about_commits(commits))
+        } else if Layout::of(&self.path).is_some_and(|layout| layout.is_midway() || layout.is_bisecting()) {
+            Some("Git is in the middle of a rebase, a bisection or the like there".into())
         } else if !ignored.is_empty() {
             Some(format!("it has ignored files of its own: {}", text::some_of(&ignored, 5)))
         } else {
@@ -87,9 +89,23 @@ impl Worktree {
         })
     }
 
+    /// With its folder gone, Git's record of its HEAD may still be all that leads to some commits.
+    async fn why_keep_remains(&self, source: &Scope) -> Result<Option<String>> {
+        let (git, folder) = (Git::at(&source.paths.origin), crate::policy::resolve_loosely(&self.path));
+        let tip = if self.is_whole { git.detached_tip_of(&folder, &self.commit).await? } else { None };
+        let count = git.unshared_commits(tip.as_slice()).await?.iter().sum();
+        Ok(tip
+            .filter(|_| count > 0)
+            .map(|tip| format!("its folder is gone, but {}, up to {:.12}", about_commits(count), tip.commit)))
+    }
+
     /// Whether it has been written, or moved here, since work began.
     fn is_new(&self, file: &str) -> bool {
         let about = self.path.join(file).symlink_metadata().ok();
         about.and_then(|about| Timestamp::new(about.ctime(), about.ctime_nsec() as i32).ok()) > self.ready
     }
+}
+
+fn about_commits(count: usize) -> String {
+    format!("it has {} that no other branch or remote has", text::count(count, "commit"))
 }

@@ -300,7 +300,9 @@ impl Worktree {
             user.filter(|(lead, member)| SessionLock::is_held(&source.paths, lead) && member.id != source.session);
         if let Some((_, member)) = user {
             bail!("{} was not removed, because {} is at work in it; stop that first", self.name, member.name);
-        } else if !is_forced && let Some(why) = self.why_keep(source).await? {
+        }
+        let failure = || format!("{} was not removed", self.name);
+        if !is_forced && let Some(why) = self.why_keep(source).await.with_context(failure)? {
             bail!(HoldsWork { name: self.name.clone(), why });
         }
         self.discard(source).await

@@ -82,6 +82,17 @@ fn assert_all_fail(disks: &SmallDisks, wrapper: &str, saying: &str) {
 }
 
 #[test]
+fn an_undo_that_cannot_part_a_hard_link_changes_nothing() {
+    let desk = Desk::new();
+    desk.sh("mkdir a; echo old | tee a/first last; ln a/first ../one; ln last ../two");
+    desk.results_of([bash("echo new | tee a/first last")]);
+    let undo = format!("unshare -r unshare --map-user=1000 --map-group=1000 {KITTY} undo");
+    desk.line(&format!("chmod 555 .; {undo}")).fails(1, "nothing was changed");
+    assert_eq!(desk.sh("cat a/first last"), "new\nnew\n");
+    assert_has(desk.line(&format!("chmod 755 .; {undo}; cat a/first last")).ok().out, "old\nold\n");
+}
+
+#[test]
 fn a_home_that_is_full_or_read_only_stops_everything_until_it_is_mended() {
     let disks = SmallDisks::new();
     disks.fill("~", 0);

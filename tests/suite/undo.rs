@@ -55,6 +55,19 @@ fn a_write_through_a_hard_link_is_undone_under_every_name() {
 }
 
 #[test]
+fn a_write_through_a_link_is_a_change_whatever_tool_or_folder_it_came_by() {
+    let write = call("write", json!({ "path": "one", "content": "new" }));
+    for step in [write, bash("echo new > local/three")] {
+        let desk = project();
+        desk.sh("mkdir local; echo old > one; ln one two; ln one local/three");
+        desk.results_of([call("read", json!({ "path": "one" })), step]);
+        assert_eq!(desk.kitty(&["changes", "--json"]).json()[0]["paths"], json!(["one", "two"]));
+        desk.kitty(&["undo"]).ok();
+        assert_eq!(desk.sh("cat one two"), "old\nold\n");
+    }
+}
+
+#[test]
 fn undo_changes_no_other_name_of_a_file_that_a_step_linked() {
     for step in ["ln -f one two", "ln -f local/kept two", "ln -f one same", "ln -f one two; echo more >> two"] {
         let desk = project();

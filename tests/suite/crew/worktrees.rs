@@ -58,6 +58,24 @@ fn the_list_counts_the_commits_that_each_alone_has() {
 }
 
 #[test]
+fn commits_that_only_a_worktrees_own_records_lead_to_keep_it() {
+    for (then, why) in [
+        ("git bisect start HEAD main", "commit"),
+        ("git bisect start HEAD main; git checkout -q --detach main", "in the middle of"),
+        ("git update-ref refs/worktree/mine HEAD", "3 commits"),
+        ("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi main", "in the middle of"),
+        ("rm -r $PWD", "its folder is gone, but it has 3 commits"),
+    ] {
+        let desk = Desk::new();
+        let path = create(&desk, "fix");
+        desk.sh(&format!("cd {path}; git switch -q --detach; for n in 1 2 3; do echo $n > $n; git add .; git commit -qm $n; done; {then}"));
+        assert_has(desk.kitty(&["worktree", "list"]).ok().out, why);
+        desk.kitty(&["worktree", "remove", "fix"]).fails(1, why);
+        desk.kitty(&["worktree", "remove", "fix", "--force"]).ok();
+    }
+}
+
+#[test]
 fn a_conflicting_merge_changes_nothing() {
     let desk = Desk::new();
     let path = create(&desk, "fix");
