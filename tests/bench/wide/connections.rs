@@ -153,6 +153,8 @@ pub fn queue(trial: &mut Trial, count: usize) {
         wait(Duration::from_millis(100), || done() == count);
     });
     trial.commands(&["orchestrator issue list", "orchestrator server status"]);
+    let mut terminal = trial.workbench(&Model::playing([]), &[], "ready");
+    trial.keys("Show the Issues pane", &mut terminal, key::F6, "Mend");
     let (url, token) = start_dashboard(&trial.desk);
     trial.measure("The dashboard's state", |desk| desk.sh(&format!("curl -sf '{url}/api/state?token={token}'")));
 }

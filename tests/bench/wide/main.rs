@@ -14,6 +14,7 @@ mod support;
 #[allow(dead_code)]
 #[path = "../timing.rs"]
 mod timing;
+mod tools;
 mod trial;
 mod work;
 
@@ -30,6 +31,10 @@ const CASES: &[(&str, &str, Case, usize)] = &[
     ("file", "A file of 100 MB", work::file, 100_000_000),
     ("line", "A line of 5 MB", work::line, 5_000_000),
     ("paste", "A paste of 1 MB", work::paste, 1_000_000),
+    ("pages", "A web page of 5 MB", tools::pages, 5_000_000),
+    ("picture", "A picture of 40 million pixels", tools::picture, 40_000_000),
+    ("job", "A job that has printed 200 MB", tools::job, 200_000_000),
+    ("cron", "500 scheduled prompts", tools::cron, 500),
     ("hooks", "2,000 steps with a hook before and after", automation::hooks, 2_000),
     ("flow", "A flow of 500 steps", automation::flow, 500),
     ("globs", "2,000 cards with globs, on 100,000 files", automation::globs, 2_000),
