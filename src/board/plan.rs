@@ -228,6 +228,12 @@ impl Plan {
         })
     }
 
+    /// Those of them that the person has approved.
+    pub fn approved_before(&self, id: TaskId) -> Result<Vec<Task>> {
+        let is_approved = |task: &Task| task.rests_on_evidence() && task.judge() == Judge::Person;
+        self.read(|rows| if rows.has_approvals()? { rows.graph().ancestors(id, is_approved) } else { Ok(Vec::new()) })
+    }
+
     /// What the task's check last said of these files, if it has seen them.
     pub fn passed(&self, task: &Task, files: &Snapshot) -> Result<Option<bool>> {
         self.read(|rows| rows.passed(task.id, files.basis(task)))
@@ -246,7 +252,7 @@ impl Plan {
     }
 
     pub fn view(&self, files: Option<&Snapshot>) -> Result<View> {
-        self.board.store.read(|db| self.view_in(db, files))
+        self.read(|rows| self.view_in(rows.db, files))
     }
 
     /// For each card, the run that its status rests on, or else its latest.
@@ -376,8 +382,9 @@ impl Plan {
         self.note(db, actor, Some(task.id), action, detail)
     }
 
+    /// In one transaction, or SQLite would take its locks again for each task.
     fn read<T>(&self, query: impl FnOnce(&Rows) -> Result<T>) -> Result<T> {
-        self.board.store.read(|db| query(&self.rows(db)))
+        self.board.store.read(|db| query(&self.rows(&*db.unchecked_transaction()?)))
     }
 
     fn rows<'a>(&'a self, db: &'a Connection) -> Rows<'a> {

@@ -120,6 +120,11 @@ impl Rows<'_> {
         Ok(self.db.prepare_cached("SELECT 1 FROM tasks WHERE plan = ? AND rests_on_evidence")?.exists([self.plan.0])?)
     }
 
+    pub fn has_approvals(&self) -> Result<bool> {
+        let sql = "SELECT 1 FROM tasks WHERE plan = ? AND rests_on_evidence AND body ->> '$.check.judge' = 'person'";
+        Ok(self.db.prepare_cached(sql)?.exists([self.plan.0])?)
+    }
+
     pub fn passed(&self, id: TaskId, basis: Basis) -> Result<Option<bool>> {
         let mut query =
             self.db.prepare_cached("SELECT passed FROM evidence WHERE plan = ? AND task = ? AND basis = ?")?;

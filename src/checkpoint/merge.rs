@@ -7,6 +7,9 @@ use anyhow::Result;
 
 use crate::git::diff::{self, Hunk};
 
+/// libgit2 hashes all that it is given, so it gets only what differs, with at least this many bytes on either side.
+const MARGIN: usize = 4096;
+
 pub fn is_binary(contents: &[u8]) -> bool {
     contents[..contents.len().min(8000)].contains(&0)
 }
@@ -16,6 +19,21 @@ fn lines(text: &[u8]) -> Vec<&[u8]> {
     ends.map(|end| &text[std::mem::replace(&mut start, end)..end]).filter(|line| !line.is_empty()).collect()
 }
 
+/// How many bytes of whole lines, at the start and at the end, are the same in both and far from any that are not.
+fn shared_ends(one: &[u8], other: &[u8]) -> (usize, usize) {
+    let same = |pairs: &mut dyn Iterator<Item = (&[u8], &[u8])>| {
+        pairs.take_while(|(one, other)| one == other).count().saturating_sub(1) * MARGIN
+    };
+    let start = same(&mut one.chunks(MARGIN).zip(other.chunks(MARGIN)));
+    // What is beyond the first difference, so that the two ends cannot meet.
+    let [rest, other_rest] = [one, other].map(|text| text.get(start + 2 * MARGIN..).unwrap_or_default());
+    let end = same(&mut rest.rchunks(MARGIN).zip(other_rest.rchunks(MARGIN)));
+    (
+        memchr::memrchr(b'\n', &one[..start]).map_or(0, |at| at + 1),
+        memchr::memchr(b'\n', &one[one.len() - end..]).map_or(0, |at| end - at - 1),
+    )
+}
+
 /// `base` with the changes of both `ours` and `theirs`, or `None` if they conflict.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
     if [base, ours, theirs].into_iter().any(is_binary) {
@@ -23,10 +41,11 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>>
     }
     let mut edits = Vec::new();
     for side in [ours, theirs] {
-        let new = lines(side);
-        edits.extend(
-            diff::hunks(base, side, 0)?.into_iter().map(|hunk| (hunk.old.start, hunk.old.end, new[hunk.new].concat())),
-        );
+        let (start, end) = shared_ends(base, side);
+        let (old, new) = (&base[start..base.len() - end], &side[start..side.len() - end]);
+        let (above, new_lines) = (memchr::memchr_iter(b'\n', &base[..start]).count(), lines(new));
+        let edit = |hunk: Hunk| (above + hunk.old.start, above + hunk.old.end, new_lines[hunk.new].concat());
+        edits.extend(diff::hunks(old, new, 0)?.into_iter().map(edit));
     }
     edits.sort();
     edits.dedup();
@@ -64,6 +83,23 @@ pub fn without_hunk(before: &[u8], after: &[u8], number: usize) -> Result<Option
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn changes_anywhere_in_a_long_file_merge() {
+        let mut dice = fastrand::Rng::with_seed(3);
+        for _ in 0..200 {
+            let base = Vec::from_iter((0..dice.usize(4..4000)).map(|line| format!("line {line}\n")));
+            // Each side has lines of its own to replace, remove or add to.
+            let mut sides = [base.clone(), base.clone(), base.clone()];
+            for side in [0, 1, 0] {
+                let at = dice.usize(..base.len() / 4) * 4 + 2 * side;
+                let new = [format!("new {at}\n").repeat(dice.usize(..2000)), String::new()][dice.usize(..2)].clone();
+                [sides[side][at], sides[2][at]] = [new.clone(), new];
+            }
+            let [ours, theirs, both] = sides.map(|lines| lines.concat().into_bytes());
+            assert!(merge(base.concat().as_bytes(), &ours, &theirs).unwrap() == Some(both));
+        }
+    }
 
     #[test]
     fn neighbouring_changes_merge_and_overlapping_ones_do_not() {

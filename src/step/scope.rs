@@ -91,13 +91,8 @@ impl Scope {
             found = found.or(stands.then_some(fence));
         }
         let Some(step) = self.member.as_ref().and_then(|member| member.step) else { return Ok(found) };
-        let approvals = self
-            .board
-            .plan(step.plan)?
-            .checked_before(step.task)?
-            .into_iter()
-            .filter(|task| task.judge() == Judge::Person);
-        let closed = Vec::from_iter(BTreeSet::from_iter(approvals.flat_map(|task| task.paths)));
+        let approvals = self.board.plan(step.plan)?.approved_before(step.task)?;
+        let closed = Vec::from_iter(BTreeSet::from_iter(approvals.into_iter().flat_map(|task| task.paths)));
         Ok(if closed.is_empty() { found } else { Some(Fence { closed, ..found.unwrap_or_default() }) })
     }
 
