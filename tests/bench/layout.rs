@@ -34,14 +34,14 @@ fn ordinary_work() -> Model {
 fn do_tasks(desk: &mut Desk, arguments: &[&str]) {
     for wire in WIRES {
         desk.set("KITTY_PROVIDER", wire);
-        let (model, mut kitty) = (ordinary_work(), desk.program(release_build()));
+        let (model, mut kitty) = (ordinary_work(), desk.program(measured_kitty()));
         kitty.envs(desk.variables_for(&model)).args(arguments).output().map(Run::from).expect("it was built").ok();
     }
 }
 
 fn sit_idle(desk: &Desk) {
     let model = Model::playing([]);
-    let mut terminal = Terminal::start(desk, &model, &[release_build()]);
+    let mut terminal = Terminal::start(desk, &model, &[measured_kitty()]);
     terminal.wait_for("ready");
     terminal.press("café");
     // The panes look for news every few seconds.
@@ -52,7 +52,7 @@ fn sit_idle(desk: &Desk) {
 
 fn work_on_screen(desk: &Desk) {
     let model = ordinary_work();
-    let mut terminal = Terminal::start(desk, &model, &[release_build()]);
+    let mut terminal = Terminal::start(desk, &model, &[measured_kitty()]);
     terminal.wait_for("ready");
     terminal.press("Tidy up the café\r");
     terminal.wait_for("ALL-DONE");
@@ -73,7 +73,7 @@ fn pattern(symbol: &str) -> String {
 /// By address. Identical functions are merged, and have several names.
 fn functions(desk: &Desk) -> BTreeMap<u64, Vec<String>> {
     let mut functions = BTreeMap::<_, Vec<_>>::new();
-    for line in desk.sh(&format!("readelf --syms --wide {}", release_build())).lines() {
+    for line in desk.sh(&format!("readelf --syms --wide {}", measured_kitty())).lines() {
         if let [_, address, _, "FUNC", _, _, section, name] = Vec::from_iter(line.split_whitespace())[..]
             && section != "UND"
             && let Ok(address) = u64::from_str_radix(address, 16)
@@ -85,6 +85,7 @@ fn functions(desk: &Desk) -> BTreeMap<u64, Vec<String>> {
 }
 
 fn main() -> std::io::Result<()> {
+    assert!(measured_kitty().ends_with("/kitty"), "the program is known by its name, which must be kitty");
     let mut desk = Desk::new().with_cargo().with("COLORTERM", "truecolor");
     let (functions, home) = (functions(&desk), desk.home.display().to_string());
     desk.write("../home/starts", Vec::from_iter(functions.keys().flat_map(|address| address.to_ne_bytes())));

@@ -36,13 +36,9 @@ pub fn npm_install(name: &str, packages: &[&str]) -> String {
 
 /// Builds kitty as people do, and returns its path. The one that Cargo builds for a benchmark has dependencies with more
 /// features, and so symbols that `layout-hot.txt` does not name.
-#[allow(dead_code, reason = "only benchmarks need it")]
-pub fn release_build() -> &'static str {
-    static BUILT: std::sync::Once = std::sync::Once::new();
-    BUILT.call_once(|| {
-        let status = std::process::Command::new(env!("CARGO")).args(["build", "--quiet", "--release"]).status();
-        assert!(status.is_ok_and(|status| status.success()), "the release build failed");
-    });
+fn release_build() -> &'static str {
+    let status = std::process::Command::new(env!("CARGO")).args(["build", "--quiet", "--release"]).status();
+    assert!(status.is_ok_and(|status| status.success()), "the release build failed");
     concat!(env!("CARGO_TARGET_TMPDIR"), "/../release/kitty")
 }
 
