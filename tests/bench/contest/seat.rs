@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::agent::{cache_folder, peers_folder};
 use super::{Agent, DONE, Script, Tty};
-use crate::support::Desk;
+use crate::support::{Desk, sources};
 
 const PROMPT: &str = "do the task";
 
@@ -48,7 +48,7 @@ impl Seat {
         if let Some(wire) = wire {
             desk.set("KITTY_PROVIDER", wire);
         }
-        desk.write_sources(files);
+        sources(files).for_each(|(name, text)| desk.write(&name, text));
         // Git would otherwise pack a large repository in the background, during the measurement.
         desk.sh("git config --global gc.auto 0; git config --global maintenance.auto false");
         desk.sh("git add -A; git commit -q --allow-empty -m files");

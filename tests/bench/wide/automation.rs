@@ -54,7 +54,7 @@ pub fn globs(trial: &mut Trial, count: usize) {
 }
 
 pub fn worktrees(trial: &mut Trial, count: usize) {
-    let branch = |number| commit(&format!("old/{number}"), Some("main^0"), "old.txt", &format!("{number}"));
+    let branch = |number| commit(&format!("old/{number}"), Some("main^0"), [("old.txt".into(), format!("{number}"))]);
     trial.import((0..count * 100).map(branch));
     (1..count).for_each(|number| drop(trial.desk.kitty(&["worktree", "create", &format!("w{number}")]).ok()));
     trial.commands(&["worktree create last", "worktree list"]);

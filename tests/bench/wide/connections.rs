@@ -71,7 +71,7 @@ pub fn branch(trial: &mut Trial, count: usize) {
     trial.desk.sh("git switch -qc feature");
     trial.import((0..count).map(|number| {
         let text = format!("item_{number} = lookup({number})\n").repeat(100);
-        commit("feature", (number == 0).then_some("main^0"), &format!("src/{}/{number}.py", number % 100), &text)
+        commit("feature", (number == 0).then_some("main^0"), [(format!("src/{}/{number}.py", number % 100), text)])
     }));
     trial.commands(&["finish --dry-run", "worktree status", "worktree diff", "secrets scan"]);
 }

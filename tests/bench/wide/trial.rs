@@ -73,23 +73,23 @@ impl Trial {
 
     /// Packed, as a clone is.
     pub fn commit_sources(&self, count: usize) {
-        self.desk.write_sources(count);
-        self.desk.sh("git config gc.auto 0; git -c core.bigFileThreshold=1 add -A; git commit -qm files; sync");
+        self.import([commit("main", Some("main^0"), sources(count))].into_iter());
     }
 
     /// For a stream of `git fast-import`.
     pub fn import(&self, stream: impl Iterator<Item = String>) {
         self.desk.write("../stream", String::from_iter(stream));
-        self.desk.sh("git fast-import --quiet --date-format=now < ../stream; git pack-refs --all; git reset -q --hard");
+        self.desk.sh("git config gc.auto 0");
+        self.desk.sh(
+            "git fast-import --quiet --date-format=now < ../stream; git pack-refs --all; git reset -q --hard; sync",
+        );
     }
 }
 
-/// A commit for [`Trial::import`] that writes one file. With no parent, it follows the branch's last.
-pub fn commit(branch: &str, parent: Option<&str>, file: &str, text: &str) -> String {
-    let from = parent.map(|parent| format!("from {parent}\n")).unwrap_or_default();
-    format!(
-        "commit refs/heads/{branch}\ncommitter Test <test@example.com> now\ndata 4\nWork\n{from}\
-         M 100644 inline {file}\ndata {}\n{text}\n",
-        text.len()
-    )
+/// A commit for [`Trial::import`] that writes these files. With no parent, it follows the branch's last.
+pub fn commit(branch: &str, parent: Option<&str>, files: impl IntoIterator<Item = (String, String)>) -> String {
+    let from = parent.map_or_default(|parent| format!("from {parent}\n"));
+    let files = files.into_iter().map(|(name, text)| format!("M 100644 inline {name}\ndata {}\n{text}\n", text.len()));
+    format!("commit refs/heads/{branch}\ncommitter Test <test@example.com> now\ndata 4\nWork\n{from}")
+        + &String::from_iter(files)
 }

@@ -118,15 +118,6 @@ impl Desk {
         std::fs::write(path, contents).unwrap();
     }
 
-    /// A project of so many small files, ten to a folder.
-    #[allow(dead_code, reason = "only benchmarks need large projects")]
-    pub fn write_sources(&self, count: usize) {
-        for number in 0..count {
-            let name = format!("src/part{}/unit{}/item{number}.py", number / 1000, number / 10 % 100);
-            self.write(&name, format!("item_{number} = lookup({number})\n").repeat(20));
-        }
-    }
-
     /// Empty if there is no such file.
     pub fn read(&self, name: &str) -> String {
         String::from_utf8(self.bytes(name)).unwrap()

@@ -52,6 +52,15 @@ pub fn measured_kitty() -> &'static str {
     })
 }
 
+/// The names and texts of a project of so many small files, ten to a folder.
+#[allow(dead_code, reason = "only benchmarks need large projects")]
+pub fn sources(count: usize) -> impl Iterator<Item = (String, String)> {
+    (0..count).map(|number| {
+        let name = format!("src/part{}/unit{}/item{number}.py", number / 1000, number / 10 % 100);
+        (name, format!("item_{number} = lookup({number})\n").repeat(20))
+    })
+}
+
 /// Waits for something that is bound to happen. The limit only ends a test that has already failed.
 #[track_caller]
 pub fn until(what: &str, mut has_happened: impl FnMut() -> bool) {
