@@ -12,6 +12,9 @@ use super::{Plan, read, read_json};
 use crate::config::mcp::{Scope, Spec};
 use crate::util::fs;
 
+const DECISION: &str = r#"decision\s*=\s*["'](\w+)"#;
+const PATTERN: &str = r"(?s)pattern\s*=\s*(\[.*?\])\s*(?:,\s*\w+\s*=|,?\s*\))";
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Server {
@@ -43,6 +46,7 @@ pub fn plan(plan: &mut Plan, folder: &Path) -> Result<()> {
     plan.folder("skill", &folder.join("skills"));
     plan.folder("command", &folder.join("prompts"));
     plan.hooks(&folder.join("hooks.json"), &read_json(&folder.join("hooks.json"))?, home);
+    let fields = [Regex::new(DECISION)?, Regex::new(PATTERN)?];
     for file in fs::sorted_entries(&folder.join("rules"))
         .iter()
         .filter(|file| file.extension().is_some_and(|ending| ending == "rules"))
@@ -51,7 +55,7 @@ pub fn plan(plan: &mut Plan, folder: &Path) -> Result<()> {
             read(file)?.lines().filter(|line| !line.trim_start().starts_with('#')).map(|line| format!("{line}\n")),
         );
         for rule in code.split("prefix_rule(").skip(1) {
-            plan.rule(file, &format!("prefix_rule({rule}"), translate(rule), home);
+            plan.rule(file, &format!("prefix_rule({rule}"), translate(rule, &fields), home);
         }
     }
     Ok(())
@@ -77,16 +81,15 @@ impl Server {
 }
 
 /// The arguments of one `prefix_rule`, which is Starlark. Its list of words reads as YAML.
-fn translate(rule: &str) -> Result<(&'static str, String)> {
-    let field = |pattern: &str| anyhow::Ok(Regex::new(pattern)?.captures(rule).map(|found| found[1].to_owned()));
-    let list = match field(r#"decision\s*=\s*["'](\w+)"#)?.as_deref() {
+fn translate(rule: &str, [decision, pattern]: &[Regex; 2]) -> Result<(&'static str, String)> {
+    let field = |pattern: &Regex| pattern.captures(rule).map(|found| found[1].to_owned());
+    let list = match field(decision).as_deref() {
         Some("allow") | None => "allow",
         Some("prompt") => "ask",
         Some("forbidden") => "deny",
         Some(other) => bail!("kitty does not know the decision {other}"),
     };
-    let words =
-        field(r"(?s)pattern\s*=\s*(\[.*?\])\s*(?:,\s*\w+\s*=|,?\s*\))")?.context("its pattern is not a plain list")?;
+    let words = field(pattern).context("its pattern is not a plain list")?;
     let word = |value: &Value| {
         let choices = value.as_array().map_or(vec![value], |choices| choices.iter().collect());
         let plain =

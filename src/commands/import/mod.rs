@@ -2,16 +2,18 @@
 
 mod claude;
 mod codex;
+mod deed;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use self::deed::{Deed, Inventory};
 use super::{Invocation, table};
-use crate::config::mcp::{self, Scope, Spec};
-use crate::config::{Config, Paths, expand, find_credential, is_credential_name};
+use crate::config::mcp::{Scope, Spec};
+use crate::config::{Config, Paths, expand};
 use crate::protocol::Grant;
 use crate::util::{fs, text};
 
@@ -39,27 +41,18 @@ struct Item {
     deed: Option<Deed>,
 }
 
-enum Deed {
-    Append(PathBuf, String),
-    Copy(PathBuf, PathBuf),
-    Server(Scope, String, Box<Spec>),
-    Hook(PathBuf, String, Value),
-    /// A list's name in `rules.toml`, and what to add to it.
-    Rule(PathBuf, &'static str, String),
-}
-
 struct Plan<'a> {
     paths: &'a Paths,
     items: Vec<Item>,
+    inventory: Inventory,
     /// The agent that is being read has not had them switched off.
     has_hooks: bool,
 }
 
 pub fn run(Args { from, dry_run, yes }: Args, call: &mut Invocation) -> Result<()> {
     let (paths, home) = (call.paths.clone(), std::env::home_dir().context("there is no home folder")?);
-    let (mut plan, wants) = (Plan { paths: &paths, items: Vec::new(), has_hooks: true }, |name| {
-        from.as_ref().is_none_or(|from| from.eq_ignore_ascii_case(name))
-    });
+    let mut plan = Plan { paths: &paths, items: Vec::new(), inventory: Inventory::default(), has_hooks: true };
+    let wants = |name| from.as_ref().is_none_or(|from| from.eq_ignore_ascii_case(name));
     let folder = |variable| std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from);
     if wants("claude") {
         claude::plan(&mut plan, &home, folder("CLAUDE_CONFIG_DIR"))?;
@@ -87,7 +80,7 @@ pub fn run(Args { from, dry_run, yes }: Args, call: &mut Invocation) -> Result<(
         call.confirm(&format!("Copy {}?", text::count(count, "item")))?;
     }
     paths.create_home()?;
-    plan.items.into_iter().filter_map(|item| item.deed).try_for_each(|deed| deed.carry_out(&paths))?;
+    deed::carry_out(plan.items.into_iter().filter_map(|item| item.deed), &paths)?;
     let warnings = call.config()?.warnings().join("\n");
     if call.json {
         Ok(())
@@ -100,12 +93,11 @@ impl Plan<'_> {
     /// The error says why it cannot be copied.
     fn add(&mut self, from: &Path, kind: &'static str, what: impl Into<String>, deed: Result<Deed>) {
         let deed = deed.and_then(|deed| {
-            let is_planned = self.items.iter().filter_map(|item| item.deed.as_ref()).any(|other| other.is_same(&deed));
             ensure!(
                 !deed.shares_a_secret(self.paths),
                 "it holds a secret, which would land in a file that is meant for Git"
             );
-            ensure!(!is_planned && !deed.is_done(self.paths)?, "kitty has it already");
+            ensure!(self.inventory.admit(&deed, self.paths)?, "kitty has it already");
             Ok(deed)
         });
         let skipped = deed.as_ref().err().map(|why| format!("{why:#}"));
@@ -143,7 +135,7 @@ impl Plan<'_> {
             Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()));
         names.sort();
         for name in names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
-            let deed = Deed::Copy(folder.join(name), self.paths.home.join(format!("{kind}s")).join(name));
+            let deed = Deed::Copy(folder.join(name), self.paths.home.join(format!("{kind}s")));
             let deed = folder.join(name).exists().then_some(deed).context("it is a link to nothing");
             self.add(folder, kind, name.to_string_lossy(), deed);
         }
@@ -184,105 +176,6 @@ impl Plan<'_> {
         });
         let what = checked.as_ref().map_or(source.into(), |(list, pattern)| format!("{list} {pattern}"));
         self.add(from, "rule", what, checked.map(|(list, pattern)| Deed::Rule(to.join("rules.toml"), list, pattern)));
-    }
-}
-
-impl Deed {
-    fn is_same(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Append(_, a), Self::Append(_, b)) => a == b,
-            (Self::Copy(_, a), Self::Copy(_, b)) => a == b,
-            (Self::Server(scope, a, _), Self::Server(other, b, _)) => (scope, a) == (other, b),
-            (Self::Hook(file, event, a), Self::Hook(other_file, other, b)) => {
-                (file, event, a) == (other_file, other, b)
-            }
-            (Self::Rule(file, list, a), Self::Rule(other_file, other, b)) => (file, list, a) == (other_file, other, b),
-            _ => false,
-        }
-    }
-
-    fn shares_a_secret(&self, paths: &Paths) -> bool {
-        let (file, words) = match self {
-            Self::Hook(file, _, group) => (file, group.to_string()),
-            Self::Rule(file, _, pattern) => (file, pattern.clone()),
-            _ => return false,
-        };
-        let sets_one = |word: &str| {
-            word.split_once('=').is_some_and(|(name, value)| is_credential_name(name) && !value.starts_with('$'))
-        };
-        !file.starts_with(&paths.home) && (find_credential(&words).is_some() || words.split([' ', '"']).any(sets_one))
-    }
-
-    fn is_done(&self, paths: &Paths) -> Result<bool> {
-        Ok(match self {
-            Self::Append(file, words) => read(file)?.contains(words),
-            Self::Copy(_, to) => to.symlink_metadata().is_ok(),
-            Self::Server(scope, name, _) => {
-                let file = read_json(&scope.file(paths))?;
-                !scope.keys(paths).iter().fold(&file, |value, key| &value[key])[name].is_null()
-            }
-            Self::Hook(file, event, group) => {
-                read_json(file)?["hooks"][event].as_array().is_some_and(|groups| groups.contains(group))
-            }
-            Self::Rule(file, list, pattern) => {
-                let rules: Value = toml::from_str(&read(file)?)?;
-                let says_it = |value: &Value| {
-                    value == pattern || value.as_array().is_some_and(|patterns| patterns.contains(&json!(pattern)))
-                };
-                rules[list].as_array().into_iter().flatten().any(|rule| says_it(rule) || says_it(&rule["match"]))
-            }
-        })
-    }
-
-    fn carry_out(self, paths: &Paths) -> Result<()> {
-        let save = |file: &Path, text: String| {
-            ensure!(
-                file.starts_with(&paths.home) || fs::resolve(file)? == file,
-                "{} is a link; edit its target yourself",
-                file.display()
-            );
-            std::fs::create_dir_all(file.parent().unwrap_or(file))?;
-            fs::replace(file, text.as_bytes(), fs::SHARED).with_context(|| format!("cannot save {}", file.display()))
-        };
-        match self {
-            Self::Append(file, words) => {
-                save(&file, format!("{}\n\n{words}\n", read(&file)?.trim_end()).trim_start().into())
-            }
-            Self::Copy(from, to) => {
-                std::fs::create_dir_all(to.parent().unwrap_or(&to))?;
-                let copied = std::process::Command::new("cp").arg("-RHp").args([from, to]).output()?;
-                ensure!(copied.status.success(), "{}", String::from_utf8_lossy(&copied.stderr).trim());
-                Ok(())
-            }
-            Self::Server(scope, name, spec) => mcp::save(paths, scope, &name, Some(&spec)).map(drop),
-            Self::Hook(file, event, group) => {
-                let mut hooks = read_json(&file)?;
-                let groups = hooks["hooks"][&event].as_array().into_iter().flatten().cloned().chain([group]).collect();
-                hooks["hooks"][event] = groups;
-                save(&file, format!("{hooks:#}\n"))
-            }
-            Self::Rule(file, list, pattern) => {
-                let mut rules: toml_edit::DocumentMut = read(&file)?.parse()?;
-                let wrong = || format!("{}: {list} has a form that cannot be added to", file.display());
-                if matches!(list, "secret" | "read_only") {
-                    rules
-                        .entry(list)
-                        .or_insert(toml_edit::value(toml_edit::Array::new()))
-                        .as_array_mut()
-                        .with_context(wrong)?
-                        .push(pattern);
-                } else {
-                    let rule = toml_edit::Table::from_iter([("match", pattern)]);
-                    rules
-                        .entry(list)
-                        .or_insert(toml_edit::array())
-                        .as_array_of_tables_mut()
-                        .with_context(wrong)?
-                        .push(rule);
-                }
-                save(&file, rules.to_string())
-            }
-        }
     }
 }
 

@@ -49,6 +49,22 @@ fn a_set_up_is_previewed_copied_once_and_then_in_force() {
 }
 
 #[test]
+fn what_kitty_has_and_what_both_agents_have_is_copied_no_second_time() {
+    let desk = Desk::new();
+    let hooks = json!({ "Stop": [{ "matcher": "", "hooks": [{ "command": "x" }] }] });
+    let permissions = json!({ "allow": ["Bash(make test:*)", "Bash(git push:*)"], "deny": ["Read(./keys)"] });
+    desk.write("../home/.claude/settings.json", json!({ "hooks": hooks, "permissions": permissions }).to_string());
+    desk.write("../home/.codex/hooks.json", r#"{"hooks": {"Stop": [{"hooks": [{"command": "x"}], "matcher": ""}]}}"#);
+    desk.write("../home/.codex/rules/default.rules", "prefix_rule(pattern = ['git', 'push'])");
+    desk.write("../home/.codex/prompts/greet.md", "Theirs");
+    desk.write("../home/.kitty/commands/greet.md", "Mine");
+    desk.write("../home/.kitty/rules.toml", "secret = ['keys']\n[[allow]]\nmatch = ['make lint', 'make test']\n");
+    assert_has(desk.kitty(&["import", "--yes"]).ok().out, "Copied 2 items");
+    assert_eq!(desk.read("../home/.kitty/rules.toml").matches("git push").count(), 1);
+    assert_eq!(desk.read("../home/.kitty/commands/greet.md"), "Mine");
+}
+
+#[test]
 fn what_was_off_stays_off_and_no_secret_reaches_the_project() {
     let desk = Desk::new();
     let servers = json!({ "off": { "command": "x" }, "old": { "type": "sse", "url": "https://a.example" }, "keyed": { "command": "x", "args": ["--api-key", "ctx-4f9a8b7c6d5e"] } });
