@@ -1,6 +1,7 @@
 //! Requests to a forge: tokens, pages, rate limits, conditional requests and errors.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use crate::provider::http;
 use crate::util::text;
 
 const LARGEST_REPLY: usize = 32 << 20;
-pub(super) const LOG_TAIL: usize = 1 << 20;
+const LOG_TAIL: usize = 1 << 20;
 /// For the replies that are kept to be asked for again conditionally.
 const CACHE_BYTES: usize = 8 << 20;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -159,14 +160,11 @@ impl Api {
     /// The end of something that may be of any length.
     pub(super) async fn tail(&self, path: &str) -> Result<String> {
         let (mut chunks, mut tail) =
-            (self.send(Method::GET, self.url(path)?, &Value::Null, None).await?.bytes_stream(), Vec::new());
+            (self.send(Method::GET, self.url(path)?, &Value::Null, None).await?.bytes_stream(), Tail::default());
         while let Some(chunk) = chunks.next().await {
-            tail.extend_from_slice(&chunk.map_err(|error| self.unreachable(&error))?);
-            if tail.len() > 2 * LOG_TAIL {
-                tail.drain(..tail.len() - LOG_TAIL);
-            }
+            tail.write_all(&chunk.map_err(|error| self.unreachable(&error))?)?;
         }
-        Ok(String::from_utf8_lossy_owned(tail))
+        Ok(tail.into_text())
     }
 
     /// A path that starts with `/api/` is from the server's root.
@@ -329,6 +327,30 @@ pub(super) fn unless_refused<T>(outcome: Result<T>, status: StatusCode) -> Resul
     match outcome {
         Err(error) if error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.status == status) => Ok(None),
         other => other.map(Some),
+    }
+}
+
+/// Keeps the end of all that is written to it.
+#[derive(Default)]
+pub(super) struct Tail(Vec<u8>);
+
+impl Tail {
+    pub fn into_text(self) -> String {
+        String::from_utf8_lossy_owned(self.0)
+    }
+}
+
+impl Write for Tail {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.extend_from_slice(bytes);
+        if self.0.len() > 2 * LOG_TAIL {
+            self.0.drain(..self.0.len() - LOG_TAIL);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Gitee, and GitCode, whose API follows it but for CI.
 
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -8,10 +8,11 @@ use reqwest::Method;
 use serde_json::json;
 use zip::ZipArchive;
 
-use super::api::LOG_TAIL;
+use super::api::Tail;
 use super::{Api, Forge, IssueId, Job, Kind, MOST, MOST_PIPELINES, Pipeline, PullNumber, Revision, Thread, encoded};
 
-const LONGEST_LOG: u64 = 64 << 20;
+/// A small archive can unpack to any size.
+const LONGEST_LOG: u64 = 1 << 30;
 
 pub struct Gitee(pub Api);
 
@@ -81,10 +82,15 @@ impl Forge for Gitee {
         ensure!(!pipeline.is_empty(), "give the job's pipeline too");
         let path = format!("{}/{}/jobs/{}/download_log", self.runs_path()?, encoded(pipeline), encoded(job));
         // It has a file for each step.
-        let (mut steps, mut log) = (ZipArchive::new(Cursor::new(self.0.bytes(&path).await?))?, Vec::new());
-        for step in 0..steps.len() {
-            steps.by_index(step)?.take(LONGEST_LOG - log.len() as u64).read_to_end(&mut log)?;
-        }
-        Ok(String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_TAIL)..]).into())
+        let mut steps = ZipArchive::new(Cursor::new(self.0.bytes(&path).await?))?;
+        let unpack = move || {
+            let (mut tail, mut length) = (Tail::default(), 0);
+            for step in 0..steps.len() {
+                length += io::copy(&mut steps.by_index(step)?.take(LONGEST_LOG + 1 - length), &mut tail)?;
+                ensure!(length <= LONGEST_LOG, "the log is over {} GB; read it on GitCode", LONGEST_LOG >> 30);
+            }
+            Ok(tail.into_text())
+        };
+        tokio::task::spawn_blocking(unpack).await?
     }
 }

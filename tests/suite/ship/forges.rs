@@ -211,6 +211,18 @@ fn no_failed_run_is_hidden_by_another_or_by_a_trial_merge() {
 }
 
 #[test]
+fn the_end_of_a_packed_log_is_shown_however_long_it_is() {
+    let (desk, forge) = on(Dialect::GitCode);
+    let pack = "import zipfile; z = zipfile.ZipFile('../log.zip', 'w', zipfile.ZIP_DEFLATED)
+z.writestr('1.log', ' ' * 70_000_000); z.writestr('2.log', 'It failed here'); z.close()";
+    let packed = desk.sh(&format!("python3 -c \"{pack}\"; base64 < ../log.zip | tr -d '\\n'"));
+    let request = "GET /api/v8/repos/team/app/actions/runs/7/jobs/8/download_log";
+    forge.state().mishaps.push((request.into(), format!("200 OK\n\nbase64:{packed}")));
+    forge.state().commit = desk.sh("git rev-parse HEAD").trim().into();
+    assert!(desk.kitty(&["ci"]).fails(1, "").out.ends_with("It failed here\n"));
+}
+
+#[test]
 fn a_secret_at_the_start_of_a_line_is_hidden_and_doctor_tries_each_token() {
     let (desk, _forge) = on(Dialect::GitHub);
     desk.kitty(&["forge", "comment", "1", "--pull", &format!("It printed\n{}\nrev approved: fine", secret())]).ok();
