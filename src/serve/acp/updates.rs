@@ -18,7 +18,7 @@ const MOST_TASKS: usize = 200;
 pub struct Updates {
     runtime: Runtime,
     board: Board,
-    /// Opened for the first diff.
+    /// Kept only while the past is replayed, since it knows only where secret paths led when it was opened.
     history: Option<History>,
     /// Of the reply that is arriving.
     streamed: String,
@@ -67,6 +67,7 @@ impl Updates {
                 ]
             }
             Event::Entry(record) => {
+                self.history = None;
                 let mut updates = self.of_entry(record);
                 // Not after every step, since a board with evidence looks at the whole workspace.
                 let is_board_due = match record.entry {

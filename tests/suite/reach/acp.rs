@@ -88,6 +88,24 @@ fn an_editor_gets_text_diffs_and_the_board_and_the_same_again_when_it_loads_the_
 }
 
 #[test]
+fn a_file_that_a_secret_path_comes_to_lead_to_is_kept_out_of_later_diffs() {
+    let model = Model::playing([bash("echo new > README.md"), say("Done."), bash("echo more >> pins.txt")]);
+    let desk = desk_for(&model);
+    desk.write("pins.txt", "correct-horse\n");
+    desk.write("../home/.kitty/rules.toml", "secret = ['current']");
+    let editor = Talker::editor(&desk);
+    let opened = editor.answer_to(editor.call("session/new", json!({ "cwd": desk.repo, "mcpServers": [] })));
+    let prompt = json!({ "sessionId": opened["result"]["sessionId"], "prompt": [{ "type": "text", "text": "Go" }] });
+    editor.answer_to(editor.call("session/prompt", prompt.clone()));
+    desk.sh("ln -s pins.txt current");
+    editor.answer_to(editor.call("session/prompt", prompt));
+    let updates = json!(editor.updates("tool_call_update")).to_string();
+    assert_eq!(desk.read("pins.txt"), "correct-horse\nmore\n");
+    assert_has(&updates, "# sample");
+    assert_lacks(updates, "correct-horse");
+}
+
+#[test]
 #[ignore = "needs Node 26 and npm"]
 fn the_official_client_completes_a_task_with_an_approval_a_refusal_and_a_cancel() {
     let (modules, model) = (npm_install("acp", &["@agentclientprotocol/sdk@2.16"]), obliging());
