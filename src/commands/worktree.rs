@@ -302,8 +302,9 @@ async fn status(branch: &Branch<'_>, call: &mut Invocation<'_>) -> Result<()> {
 async fn clean_up(scope: &Scope, call: &mut Invocation<'_>) -> Result<()> {
     let (mut removed, mut lines) = (Vec::new(), Vec::new());
     Layout::of(&scope.paths.workspace).context("this is in no Git repository; name the worktree")?;
-    for worktree in worktree::list(scope)?.into_iter().filter(|worktree| worktree.path != scope.paths.workspace) {
-        let outcome = worktree.remove(scope, false).await;
+    let mut worktrees = worktree::list(scope)?;
+    worktrees.retain(|worktree| worktree.path != scope.paths.workspace);
+    for (outcome, worktree) in worktree::remove_spare(&worktrees, scope).await.into_iter().zip(worktrees) {
         lines.push(
             outcome.as_ref().map_or_else(|error| format!("{error:#}."), |()| format!("Removed {}.", worktree.name)),
         );

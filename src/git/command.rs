@@ -95,15 +95,6 @@ impl Git {
         self.ask(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")]).await
     }
 
-    /// The worktrees that have this branch checked out.
-    pub async fn folders_on(&self, branch: &str) -> Result<Vec<PathBuf>> {
-        let (listing, own) =
-            (self.run(&["worktree", "list", "--porcelain"]).await?, format!("branch refs/heads/{branch}"));
-        let found = listing.split("\n\n").filter(|tree| tree.lines().any(|line| line == own));
-        let folders = found.filter_map(|tree| Some(PathBuf::from(tree.lines().next()?.strip_prefix("worktree ")?)));
-        Ok(folders.filter(|folder| super::Layout::of(folder).is_some()).collect())
-    }
-
     pub async fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
         Ok(self.ask(&["merge-base", "--is-ancestor", older, newer]).await?.is_some())
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::Git;
+use super::{Git, Layout};
 
 /// Each worktree has its own of these, and they go with it.
 const PASSING_REFS: [&str; 3] = ["refs/bisect/*", "refs/rewritten/*", "refs/worktree/*"];
@@ -28,12 +28,10 @@ impl Git {
 
     /// For another worktree, whose folder need not be there. `None` if it is on a branch, or Git has forgotten it.
     pub async fn detached_tip_of(&self, folder: &Path, known: &str) -> Result<Option<Tip>> {
-        let (listing, start) = (
-            self.ask(&["worktree", "list", "--porcelain"]).await?.unwrap_or_default(),
-            format!("worktree {}\nHEAD ", folder.display()),
-        );
-        let commit = listing.split("\n\n").find_map(|tree| tree.strip_prefix(&start)?.split_once("\ndetached"));
-        Ok(commit.map(|(commit, _)| Tip { commit: commit.into(), name: "HEAD".into(), known: known.into() }))
+        // If the repository is gone too, there is nothing left to lose.
+        let listed = if Layout::of(&self.folder).is_some() { self.worktrees().await? } else { Vec::new() };
+        let found = listed.into_iter().find(|tree| tree.folder == folder && tree.branch.is_none());
+        Ok(found.map(|tree| Tip { commit: tree.commit, name: "HEAD".into(), known: known.into() }))
     }
 
     /// For each, how many of its commits no other branch, tag or remote has. Git reads the refs once, however many ask.

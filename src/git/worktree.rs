@@ -1,13 +1,41 @@
-//! Adding and removing worktrees, with the person's own `git`, so that their filters and settings apply.
+//! Listing, adding and removing worktrees, with the person's own `git`, so that their filters and settings apply.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::Git;
 use crate::util::fs;
+
+/// Git's record of a worktree, whose folder need not be there.
+pub(super) struct Listed {
+    pub folder: PathBuf,
+    pub commit: String,
+    /// `None` if its HEAD is detached.
+    pub branch: Option<String>,
+}
+
+impl Git {
+    pub(super) async fn worktrees(&self) -> Result<Vec<Listed>> {
+        let read = |record: &str| {
+            let field = |name: &str| record.lines().find_map(|line| line.strip_prefix(name)).map(String::from);
+            Some(Listed {
+                folder: field("worktree ")?.into(),
+                commit: field("HEAD ")?,
+                branch: field("branch refs/heads/"),
+            })
+        };
+        Ok(self.run(&["worktree", "list", "--porcelain"]).await?.split("\n\n").filter_map(read).collect())
+    }
+
+    /// The worktrees that have this branch checked out.
+    pub async fn folders_on(&self, branch: &str) -> Result<Vec<PathBuf>> {
+        let found = self.worktrees().await?.into_iter().filter(|tree| tree.branch.as_deref() == Some(branch));
+        Ok(found.map(|tree| tree.folder).filter(|folder| super::Layout::of(folder).is_some()).collect())
+    }
+}
 
 /// On the branch, if one is named, which starts at `commit` unless it is there already.
 pub fn add(source: &Path, path: &Path, branch: Option<&str>, commit: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
-use super::Worktree;
+use super::{HoldsWork, Worktree};
 use crate::git::{Git, Layout};
 use crate::step::Scope;
 use crate::store::lock::SessionLock;
@@ -36,6 +36,19 @@ pub async fn holdings(worktrees: &[Worktree], source: &Scope) -> Vec<Option<Stri
         found.extend(join_all(Vec::from_iter(asked)).await);
     }
     found.into_iter().map(|why| why.unwrap_or_else(|error| Some(format!("{error:#}")))).collect()
+}
+
+/// Removes those that hold nothing, and says of each what came of it.
+pub async fn remove_spare(worktrees: &[Worktree], source: &Scope) -> Vec<Result<()>> {
+    let mut outcomes = Vec::new();
+    for (worktree, why) in worktrees.iter().zip(holdings(worktrees, source).await) {
+        outcomes.push(match why {
+            Some(why) => Err(HoldsWork { name: worktree.name.clone(), why }.into()),
+            // It is looked at again, since one that has just gone may have shared its commits.
+            None => worktree.remove(source, false).await,
+        });
+    }
+    outcomes
 }
 
 impl Worktree {

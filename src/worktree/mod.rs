@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-pub use holdings::holdings;
+pub use holdings::{holdings, remove_spare};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
