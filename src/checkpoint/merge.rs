@@ -7,9 +7,6 @@ use anyhow::Result;
 
 use crate::git::diff::{self, Hunk};
 
-/// libgit2 hashes all that it is given, so it gets only what differs, with at least this many bytes on either side.
-const MARGIN: usize = 4096;
-
 pub fn is_binary(contents: &[u8]) -> bool {
     contents[..contents.len().min(8000)].contains(&0)
 }
@@ -19,21 +16,6 @@ fn lines(text: &[u8]) -> Vec<&[u8]> {
     ends.map(|end| &text[std::mem::replace(&mut start, end)..end]).filter(|line| !line.is_empty()).collect()
 }
 
-/// How many bytes of whole lines, at the start and at the end, are the same in both and far from any that are not.
-fn shared_ends(one: &[u8], other: &[u8]) -> (usize, usize) {
-    let same = |pairs: &mut dyn Iterator<Item = (&[u8], &[u8])>| {
-        pairs.take_while(|(one, other)| one == other).count().saturating_sub(1) * MARGIN
-    };
-    let start = same(&mut one.chunks(MARGIN).zip(other.chunks(MARGIN)));
-    // What is beyond the first difference, so that the two ends cannot meet.
-    let [rest, other_rest] = [one, other].map(|text| text.get(start + 2 * MARGIN..).unwrap_or_default());
-    let end = same(&mut rest.rchunks(MARGIN).zip(other_rest.rchunks(MARGIN)));
-    (
-        memchr::memrchr(b'\n', &one[..start]).map_or(0, |at| at + 1),
-        memchr::memchr(b'\n', &one[one.len() - end..]).map_or(0, |at| end - at - 1),
-    )
-}
-
 /// `base` with the changes of both `ours` and `theirs`, or `None` if they conflict.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
     if [base, ours, theirs].into_iter().any(is_binary) {
@@ -41,11 +23,9 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>>
     }
     let mut edits = Vec::new();
     for side in [ours, theirs] {
-        let (start, end) = shared_ends(base, side);
-        let (old, new) = (&base[start..base.len() - end], &side[start..side.len() - end]);
-        let (above, new_lines) = (memchr::memchr_iter(b'\n', &base[..start]).count(), lines(new));
-        let edit = |hunk: Hunk| (above + hunk.old.start, above + hunk.old.end, new_lines[hunk.new].concat());
-        edits.extend(diff::hunks(old, new, 0)?.into_iter().map(edit));
+        let new = lines(side);
+        let edit = |hunk: Hunk| (hunk.old.start, hunk.old.end, new[hunk.new].concat());
+        edits.extend(diff::changes(base, side)?.into_iter().map(edit));
     }
     edits.sort();
     edits.dedup();
@@ -74,7 +54,7 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>>
 
 /// `after` with one hunk of its diff taken back. Hunks count from 1, as `kitty diff` numbers them.
 pub fn without_hunk(before: &[u8], after: &[u8], number: usize) -> Result<Option<Vec<u8>>> {
-    let hunks = if is_binary(before) || is_binary(after) { Vec::new() } else { diff::hunks(before, after, 3)? };
+    let hunks = if is_binary(before) || is_binary(after) { Vec::new() } else { diff::hunks(before, after)? };
     let (old, new) = (lines(before), lines(after));
     let undo = |hunk: &Hunk| [&new[..hunk.new.start], &old[hunk.old.clone()], &new[hunk.new.end..]].concat().concat();
     Ok(number.checked_sub(1).and_then(|index| hunks.get(index)).map(undo))

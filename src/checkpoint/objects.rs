@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -26,8 +27,27 @@ pub struct Objects {
 /// The id that Git gives a file with these contents. libgit2 takes several times as long, because it also looks for
 /// forged collisions, which it still does whenever new contents are stored.
 pub fn id_of(contents: &[u8]) -> Oid {
-    let digest = Sha1::new().chain_update(format!("blob {}\0", contents.len())).chain_update(contents).finalize();
-    Oid::from_bytes(&digest).expect("a SHA-1 digest is as long as an id")
+    id_from(hasher_for(contents.len() as u64).chain_update(contents))
+}
+
+/// The same for a file of any size, which is not held in memory.
+pub fn id_of_file(path: &Path) -> io::Result<Oid> {
+    let file = File::open(path)?;
+    let (mut hasher, mut file) = (hasher_for(file.metadata()?.len()), BufReader::with_capacity(1 << 16, file));
+    while let piece @ [_, ..] = file.fill_buf()? {
+        hasher.update(piece);
+        let length = piece.len();
+        file.consume(length);
+    }
+    Ok(id_from(hasher))
+}
+
+fn hasher_for(length: u64) -> Sha1 {
+    Sha1::new().chain_update(format!("blob {length}\0"))
+}
+
+fn id_from(hasher: Sha1) -> Oid {
+    Oid::from_bytes(&hasher.finalize()).expect("a SHA-1 digest is as long as an id")
 }
 
 impl Objects {

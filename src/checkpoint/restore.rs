@@ -9,10 +9,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use git2::{ObjectType, Oid};
+use git2::Oid;
 
 use super::moves::Move;
-use super::objects::id_of;
+use super::objects::{id_of, id_of_file};
 use super::state::{FileChange, Name, State, name_of, path_of};
 use super::{Checkpoints, Intent, Kind, Plan, Turn, rows};
 use crate::protocol::ChangeId;
@@ -175,7 +175,7 @@ impl Checkpoints {
         let path = self.root().join(path_of(name));
         match path.read_link() {
             Ok(target) => Some(id_of(&name_of(&target))),
-            Err(_) => Oid::hash_file(ObjectType::Blob, Some(path).filter(|path| path.is_file())?).ok(),
+            Err(_) => path.is_file().then(|| id_of_file(&path).ok())?,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::Read;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -52,10 +52,11 @@ impl Walker {
     }
 
     fn take_in(&self, name: &[u8], found: &Metadata) -> Stat {
-        if let Some(watcher) = self.watcher.as_ref().filter(|_| found.is_file() && found.nlink() > 1) {
-            watcher.note_hard_link(&self.root.join(path_of(name)), name, found.ino() as i64);
+        let stat = Stat::from(found);
+        if let Some(watcher) = self.watcher.as_ref().filter(|_| stat.is_hard_linked) {
+            watcher.note_hard_link(&self.root.join(path_of(name)), name, stat.inode as i64);
         }
-        Stat::from(found)
+        stat
     }
 
     /// A file's contents, or a link's target.

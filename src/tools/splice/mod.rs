@@ -113,7 +113,7 @@ enum Origin {
 
 impl<'a> LineChange<'a> {
     fn new(old: &'a str, new: &'a str) -> Self {
-        let hunks = diff::hunks(format!("{old}\n").as_bytes(), format!("{new}\n").as_bytes(), 0);
+        let hunks = diff::changes(format!("{old}\n").as_bytes(), format!("{new}\n").as_bytes());
         let (old, new): (Vec<_>, Vec<_>) = (old.split('\n').collect(), new.split('\n').collect());
         let mut hunks = hunks.unwrap_or_else(|_| vec![Hunk { old: 0..old.len(), new: 0..new.len() }]);
         hunks.push(Hunk { old: old.len()..old.len(), new: new.len()..new.len() });
