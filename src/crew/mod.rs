@@ -291,8 +291,8 @@ impl Crew {
 
     /// What was spent under the nearest limit that has been passed, of this member's and its ancestors'.
     pub fn overspending(&self, member: &Member) -> Result<Option<f64>> {
-        let spent =
-            member.most_cost.map(|_| self.store.read(|db| rows::cost_under(db, &self.lead, &member.id))).transpose()?;
+        let spent = |_| self.store.read(|db| rows::cost_under(db, &self.lead, std::slice::from_ref(&member.id)));
+        let spent = member.most_cost.map(spent).transpose()?;
         match spent.filter(|_| spent >= member.most_cost) {
             None if member.parent != self.lead => self.overspending(&self.member(&member.parent)?),
             spent => Ok(spent),

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, params};
 
 use super::member::{Member, State};
-use crate::protocol::{Delivery, Queued, QueuedId, SessionId, Usage};
+use crate::protocol::{Delivery, Queued, QueuedId, SessionId, TaskId, Usage};
 use crate::store::{bodies, queue, sessions};
 
 pub fn all(db: &Connection, lead: &SessionId) -> Result<Vec<Member>> {
@@ -17,6 +17,14 @@ pub fn working(db: &Connection, lead: &SessionId) -> Result<Vec<Member>> {
         "SELECT body FROM members INDEXED BY working_members WHERE lead = ? AND is_working ORDER BY rowid",
         [&lead.0],
     )
+}
+
+/// Those that could be given one of these tasks: teammates, those that were interrupted, and those made for one of them.
+pub fn candidates(db: &Connection, lead: &SessionId, tasks: &[TaskId]) -> Result<Vec<Member>> {
+    let sql = "SELECT body FROM members WHERE lead = ?
+               AND (body ->> 'is_teammate' OR body ->> 'was_interrupted' OR body ->> '$.step.task' IN (SELECT value FROM json_each(?)))
+               ORDER BY rowid";
+    bodies(db, sql, [&lead.0, &serde_json::to_string(tasks)?])
 }
 
 pub fn get(db: &Connection, id: &SessionId) -> Result<Member> {
@@ -94,11 +102,12 @@ pub fn note_reply(db: &Connection, lead: &SessionId, id: &SessionId, doing: Opti
     sessions::touch(db, lead, jiff::Timestamp::now(), None, usage)
 }
 
-/// Its own, and all of its descendants'.
-pub fn cost_under(db: &Connection, lead: &SessionId, id: &SessionId) -> Result<f64> {
+/// Their own, and all of their descendants'.
+pub fn cost_under(db: &Connection, lead: &SessionId, ids: &[SessionId]) -> Result<f64> {
     let mut query = db.prepare_cached(
-        "WITH RECURSIVE family (id) AS (SELECT ?2 UNION SELECT session FROM members, family WHERE lead = ?1 AND body ->> 'parent' = id)
+        "WITH RECURSIVE links AS MATERIALIZED (SELECT session, body ->> 'parent' AS parent FROM members WHERE lead = ?1),
+         family (id) AS (SELECT value FROM json_each(?2) UNION SELECT session FROM family JOIN links ON parent = id)
          SELECT total(usage ->> 'cost') FROM sessions JOIN family USING (id)",
     )?;
-    Ok(query.query_row([&lead.0, &id.0], |row| row.get(0))?)
+    Ok(query.query_row([&lead.0, &serde_json::to_string(ids)?], |row| row.get(0))?)
 }

@@ -122,7 +122,13 @@ impl Crew {
     /// What the members that were made for this plan have spent.
     pub fn cost_of_plan(&self, plan: PlanId) -> Result<f64> {
         let own = self.members()?.into_iter().filter(|member| member.step.is_some_and(|step| step.plan == plan));
-        own.map(|member| self.store.read(|db| rows::cost_under(db, &self.lead, &member.id))).sum()
+        let own = Vec::from_iter(own.map(|member| member.id));
+        self.store.read(|db| rows::cost_under(db, &self.lead, &own))
+    }
+
+    /// Oldest first. A long run has made many more members than these.
+    pub fn candidates_for(&self, tasks: &[TaskId]) -> Result<Vec<Member>> {
+        self.store.read(|db| rows::candidates(db, &self.lead, tasks))
     }
 
     /// For the transaction that records the report. One that waits for the person is taken up again by `resume`.

@@ -12,12 +12,16 @@ use crate::util::{fs, text};
 
 const GONE: &str = "This requirement has been taken out.";
 
+pub fn has_made_cards(task: &Task) -> bool {
+    matches!(task.act(), Act::Cards(_)) && task.is_finished()
+}
+
 /// Rewording a requirement's card flags the tasks that meet it. The tasks follow only if they are `approved`.
 pub fn follow_documents(plan: &Plan, approved: bool) -> Result<()> {
     if plan.heading.state != State::Active || plan.course()?.is_none() {
         return Ok(());
     }
-    for step in plan.tasks()?.iter().filter(|task| matches!(task.act(), Act::Cards(_)) && task.is_finished()) {
+    for step in plan.tasks()?.iter().filter(|task| has_made_cards(task)) {
         follow_requirements(plan, step)?;
         // A fault that has been approved leaves the cards as they are, and the step to be done again.
         if approved && make(plan, step).is_err() {

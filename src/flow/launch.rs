@@ -138,15 +138,18 @@ impl Flow {
     }
 
     fn unfinished(&self, scope: &Scope, order: &Order) -> Result<Option<(PlanId, Course)>> {
+        if order.is_from_outside {
+            return Ok(None);
+        }
+        let digest = order.digest();
         let is_same = |(plan, course): &(PlanId, Course)| {
             let is_here =
                 if course.is_lasting { course.folder.is_dir() } else { course.workspace == scope.board.workspace };
-            let is_meant = *order == Order::default() || course.order == order.digest() || course.cycle.is_some();
+            let is_meant = *order == Order::default() || course.order == digest || course.cycle.is_some();
             course.flow == self.name
                 && is_here
                 && is_meant
                 && course.ending.is_none()
-                && !order.is_from_outside
                 && scope.board.plan(*plan).is_ok_and(|plan| plan.heading.state == State::Active)
         };
         Ok(scope.board.courses()?.into_iter().rfind(is_same))

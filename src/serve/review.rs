@@ -89,15 +89,11 @@ impl Tools {
     }
 
     fn session(&self, id: &str) -> Result<Session> {
-        let board = self.0.board(None)?;
-        let found = board
-            .courses()?
-            .into_iter()
-            .find(|(plan, course)| plan.to_string() == id.trim() && course.workspace == board.workspace);
-        let found: Option<(PlanId, u8)> = found.and_then(|(plan, course)| Some((plan, course.rounds?)));
-        let (plan, most_rounds) =
-            found.with_context(|| format!("there is no review session \"{}\"", text::headline(id, 40)))?;
-        let plan = board.plan(plan)?;
+        let (board, unknown) =
+            (self.0.board(None)?, || format!("there is no review session \"{}\"", text::headline(id, 40)));
+        let plan = id.trim().parse().ok().and_then(|id| board.plan(PlanId(id)).ok()).with_context(unknown)?;
+        let course = plan.course()?.filter(|course| course.workspace == board.workspace);
+        let most_rounds = course.and_then(|course| course.rounds).with_context(unknown)?;
         let task = plan
             .tasks()?
             .into_iter()

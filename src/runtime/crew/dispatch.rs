@@ -66,8 +66,10 @@ impl Host {
             // While anyone is at work, the files say nothing of what has lapsed.
             let knows_files = is_idle && view.cards.iter().any(has_verdict);
             if knows_files {
-                let is_approved = !flow::awaiting_approval(&check::view(&plan, scope).await?.0).any(has_verdict);
-                flow::cards::follow_documents(&plan, is_approved)?;
+                if view.cards.iter().any(|card| flow::cards::has_made_cards(&card.task)) {
+                    let is_approved = !flow::awaiting_approval(&check::view(&plan, scope).await?.0).any(has_verdict);
+                    flow::cards::follow_documents(&plan, is_approved)?;
+                }
                 view = check::view(&plan, scope).await?.0;
             }
             if limit.is_none() && is_active {
@@ -129,7 +131,10 @@ impl Host {
             run.attempts.get(&card.task.id).copied().unwrap_or_default() < MOST_ATTEMPTS.saturating_add(returns)
         };
         let (due, mut room) = (Vec::from_iter(due(view, knows_files).into_iter().filter(is_free)), room(working, run));
-        let mut members = if room > 0 && !due.is_empty() { crew.members()? } else { Vec::new() };
+        if room == 0 || due.is_empty() {
+            return Ok(());
+        }
+        let mut members = crew.candidates_for(&Vec::from_iter(due.iter().map(|card| card.task.id)))?;
         for card in due {
             if room == 0 {
                 break;
