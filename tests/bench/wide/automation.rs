@@ -1,4 +1,4 @@
-//! Hooks, flows, the board and worktrees.
+//! Hooks, flows, the board, worktrees and set-up.
 
 use serde_json::{Value, json};
 
@@ -60,7 +60,7 @@ pub fn worktrees(trial: &mut Trial, count: usize) {
     trial.commands(&["worktree create last", "worktree list"]);
     trial.desk.sh("for folder in ~/.kitty/worktrees/*/*/; do git -C $folder commit -q --allow-empty -m $folder; done");
     trial.run("The same, with a commit in each", &Model::playing([]), &["worktree", "list"]);
-    trial.commands(&["worktree status last", "worktree cleanup last --force"]);
+    trial.commands(&["worktree status last", "worktree cleanup last --force", "worktree cleanup"]);
 }
 
 pub fn skills(trial: &mut Trial, count: usize) {
@@ -74,4 +74,34 @@ pub fn skills(trial: &mut Trial, count: usize) {
     trial.task("A one-step task", [bash("echo hello")]);
     trial.commands(&["skills"]);
     trial.workbench(&Model::playing([]), &[], "ready");
+}
+
+pub fn import(trial: &mut Trial, count: usize) {
+    let each = |make: fn(usize) -> Value| Value::from_iter((0..count).map(make));
+    let server = |number| (format!("server{number}"), json!({ "command": "serve", "args": [format!("{number}")] }));
+    let project = |number| (format!("/work/{number}"), json!({ "history": ["A prompt of old. ".repeat(300)] }));
+    let servers = Value::from_iter((0..count / 10).map(server));
+    trial.desk.write(
+        "../home/.claude.json",
+        json!({ "mcpServers": servers, "projects": Value::from_iter((0..count).map(project)) }).to_string(),
+    );
+    let permissions = json!({
+        "allow": each(|number| format!("Bash(tool{number} run:*)").into()),
+        "deny": each(|number| format!("Bash(tool{number} drop:*)").into()),
+    });
+    let hooks = json!({ "Stop": each(|number| json!({ "matcher": format!("{number}"), "hooks": [{ "type": "command", "command": format!("true {number}") }] })) });
+    trial
+        .desk
+        .write("../home/.claude/settings.json", json!({ "permissions": permissions, "hooks": hooks }).to_string());
+    for number in 0..count {
+        trial.desk.write(&format!("../home/.claude/rules/{number}.md"), format!("Keep to rule {number}.\n"));
+        trial.desk.write(&format!("../home/.codex/prompts/p{number}.md"), "Greet $WHO.");
+        trial.desk.write(&format!("../home/.codex/skills/s{number}/SKILL.md"), "---\ndescription: Fills forms\n---\n");
+    }
+    let rule = |number| format!("prefix_rule(pattern = ['other{number}', 'run'], decision = 'allow')\n");
+    trial.desk.write("../home/.codex/rules/default.rules", String::from_iter((0..count).map(rule)));
+    trial.commands(&["import --dry-run", "import --yes"]);
+    let again = trial.measure("The same again", |desk| desk.kitty(&["import", "--yes"]));
+    assert_has(again.ok().out, "nothing new");
+    trial.commands(&["exec true"]);
 }

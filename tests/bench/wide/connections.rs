@@ -1,106 +1,11 @@
-//! Forges, chats, other machines, editors and the work queue.
+//! Other machines, editors, agents that want reviews, and the work queue.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::bot::Bot;
 use crate::support::*;
-use crate::trial::{Trial, commit, in_batches, notes};
-
-/// Unlike [`until`], for as long as it takes.
-fn wait(pause: Duration, mut is_over: impl FnMut() -> bool) {
-    while !is_over() {
-        std::thread::sleep(pause);
-    }
-}
-
-/// As much of GitHub's API as the case reads.
-fn github(count: usize, commit: String) -> Site {
-    let (words, user) = ("What is wrong, at length. ".repeat(40), json!({ "id": 2, "login": "dev" }));
-    let item = move |number: usize| json!({ "id": number, "number": number, "title": "A bug", "body": words, "state": "open", "user": user, "created_at": "2026-01-02T08:00:00Z" });
-    let log = "2026-01-02T08:00:00Z Compiling a part of the app\n".repeat(count * 400);
-    Site::new(move |request| {
-        let (path, query) = path_of(request).split_once('?').unwrap_or((path_of(request), ""));
-        let page = query.split('&').find_map(|pair| pair.strip_prefix("page=")?.parse().ok()).unwrap_or(1_usize);
-        let failed =
-            json!([{ "id": 7, "name": "unit", "head_sha": commit, "status": "completed", "conclusion": "failure" }]);
-        let body = match path.rsplit('/').next().unwrap_or_default() {
-            "issues" | "comments" => {
-                let next = format!("\nlink: <{path}?per_page=100&page={}>; rel=\"next\"", page + 1);
-                let items = Value::from_iter((1..=count).skip((page - 1) * 100).take(100).map(&item));
-                return format!("200 OK{}\n\n{items}", if page * 100 < count { &next } else { "" });
-            }
-            "logs" => return format!("200 OK\n\n{log}"),
-            "1" => item(1),
-            "runs" => json!({ "workflow_runs": failed }),
-            "jobs" => json!({ "jobs": failed }),
-            "app" => json!({ "id": 1, "full_name": "team/app", "default_branch": "main" }),
-            _ => json!([]),
-        };
-        format!("200 OK\n\n{body}")
-    })
-}
-
-/// Git follows the remote's address to a bare repository.
-fn add_remote(desk: &mut Desk, url: &str) {
-    desk.write("../home/.kitty/config.toml", format!("[forges.work]\nkind = \"github\"\nurl = \"{url}\"\n"));
-    desk.set("GH_ENTERPRISE_TOKEN", "token-0123456789abcdef");
-    desk.sh(&format!(
-        "git clone -q --bare . ../remote.git; git config --global url.$PWD/../remote.git.insteadOf {url}/team/app.git
-         git remote add origin {url}/team/app.git; git fetch -q"
-    ));
-}
-
-pub fn forge(trial: &mut Trial, count: usize) {
-    let site = github(count, trial.desk.sh("git rev-parse HEAD").trim().into());
-    add_remote(&mut trial.desk, &site.url);
-    trial.commands(&["forge issues", "forge issue 1"]);
-    assert_eq!(trial.desk.line("kitty forge issues").out.lines().count(), count);
-    assert_has(trial.measure("`kitty ci`", |desk| desk.kitty(&["ci"])).out, "Compiling a part");
-    let served = ["mcp", "call", "forge", "get_job_log", r#"{"job_id": 7}"#];
-    let forge_server =
-        json!({ "mcpServers": { "forge": { "command": trial.desk.binary, "args": ["mcp", "serve", "forge"] } } });
-    trial.desk.write("../home/.kitty/mcp.json", forge_server.to_string());
-    assert_has(trial.measure("The log, over MCP", |desk| desk.kitty(&served)).ok().out, "Compiling a part");
-}
-
-pub fn branch(trial: &mut Trial, count: usize) {
-    let site = github(0, String::new());
-    add_remote(&mut trial.desk, &site.url);
-    trial.desk.sh("git switch -qc feature");
-    trial.import((0..count).map(|number| {
-        let text = format!("item_{number} = lookup({number})\n").repeat(100);
-        commit("feature", (number == 0).then_some("main^0"), [(format!("src/{}/{number}.py", number % 100), text)])
-    }));
-    trial.commands(&["finish --dry-run", "worktree status", "worktree diff", "secrets scan"]);
-}
-
-pub fn chat(trial: &mut Trial, count: usize) {
-    let model = Model::answering(move |request| match request.said_by("user").pop().unwrap_or_default() {
-        prompt if prompt.ends_with("at length") => say(&"A line of a long answer\n".repeat(count * 40)),
-        prompt => say(&format!("Heard {}", prompt.lines().last().unwrap_or_default())),
-    });
-    let (model, bot) = (model.for_any_agent(), Bot::for_desk(&mut trial.desk));
-    trial.run("`kitty gateway start`", &model, &["gateway", "start"]);
-    let hear = |text: &str| {
-        let has_it = |message: &Value| message["text"].as_str().is_some_and(|said| said.contains(text));
-        wait(Duration::from_millis(1), || bot.sent.lock().is_ok_and(|mut sent| sent.drain(..).any(|one| has_it(&one))));
-    };
-    trial.measure("All from strangers, then one of yours", |_| {
-        (0..count).for_each(|stranger| bot.write_as(100 + stranger as i64, "private", "Let me in"));
-        bot.write("Mine");
-        hear("Heard Mine");
-    });
-    trial.measure("All yours, at once", |_| {
-        (1..=count).for_each(|number| bot.write(&format!("Message {number}.")));
-        hear(&format!("Message {count}."));
-    });
-    trial.measure("An answer of 1 MB", |_| {
-        bot.write("Answer at length");
-        wait(Duration::from_millis(5), || bot.site.requests().iter().any(|request| request.contains("a long answer")));
-    });
-}
+use crate::trial::{Trial, in_batches, notes, wait};
 
 pub fn remote(trial: &mut Trial, count: usize) {
     let model = Model::playing(in_batches(notes(count))).for_any_agent();
@@ -113,7 +18,9 @@ pub fn remote(trial: &mut Trial, count: usize) {
             let talker = Talker::start(desk.command(arguments));
             for (request, end) in exchanges {
                 talker.send(request);
-                wait(Duration::from_millis(1), || talker.has_lately_said(end));
+                wait(Duration::from_millis(1), || {
+                    talker.take_said().iter().rev().take(10).any(|said| said.to_string().contains(end))
+                });
             }
             talker
         });
@@ -132,6 +39,39 @@ pub fn remote(trial: &mut Trial, count: usize) {
         terminal
     });
     trial.keys("Show its Diff pane", &mut terminal, key::F4, "@@");
+}
+
+pub fn reviews(trial: &mut Trial, count: usize) {
+    let verdict = json!({ "status": "CHANGES_REQUESTED", "summary": "Not yet.", "concerns": [{ "severity": "major", "description": "No tests" }] });
+    let model = Model::answering(move |_| say(&verdict.to_string())).for_any_agent();
+    let server = Talker::start(trial.desk.command_for(&model, &["mcp", "serve", "review"]));
+    let ask = |method: &str, params: Value| {
+        server.send(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }));
+        let mut answer = None;
+        wait(Duration::from_micros(200), || {
+            answer = server.take_said().pop();
+            answer.is_some()
+        });
+        answer.unwrap_or_default()["result"].take()
+    };
+    let client = json!({ "name": "author", "version": "1" });
+    ask("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client }));
+    server.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
+    let tool = |name: &str, arguments: Value| {
+        let result = ask("tools/call", json!({ "name": name, "arguments": arguments }));
+        assert_ne!(result["isError"], true, "{result}");
+        serde_json::from_str::<Value>(result["content"][0]["text"].as_str().unwrap_or_default()).unwrap_or_default()
+    };
+    let start = |plan: String| tool("start_plan_review", json!({ "plan": plan, "max_iterations": 100 }));
+    trial.measure("Hold them all", |_| (0..count).for_each(|number| drop(start(format!("Build part {number}")))));
+    let long = "A step of the plan, 25 B\n".repeat(count * 40);
+    let opened = trial.measure("One more, of a plan of 1 MB", |_| start(long));
+    assert_eq!(opened["status"], "CHANGES_REQUESTED");
+    let session =
+        json!({ "session_id": start("Build the rest".into())["session_id"], "claude_response": "It has tests now" });
+    trial
+        .measure("One of 100 rounds", |_| (1..count / 10).for_each(|_| drop(tool("continue_review", session.clone()))));
+    trial.measure("Its summary", |_| tool("get_review_summary", session));
 }
 
 pub fn queue(trial: &mut Trial, count: usize) {

@@ -1,13 +1,16 @@
 //! How times grow with the input: `cargo test --bench wide -- [CASE...]`.
 //!
 //! Each case is run once at a thousandth of its size, at a tenth, and whole, which is ten times a heavy user's or else
-//! kitty's limit. A time is of the real program, from its launch or from a key, and includes the scripted model's and the
-//! stand-ins'. All of them take half an hour and 5 GB of disk, and need `sshd` and `nats-server`.
+//! kitty's limit. A time is of the real program, from its launch or from a key, and includes the stand-ins'. That of a
+//! command leaves out the scripted model's. All of them take half an hour and 5 GB of disk, and need `sshd`, `nats-server`
+//! and pip.
 //!
 //! Given the path of a Git repository in place of a case, it times a clone of that.
 
 mod automation;
+mod chats;
 mod connections;
+mod forges;
 #[allow(dead_code, unused_imports, clippy::unwrap_used)]
 #[path = "../../suite/support/mod.rs"]
 mod support;
@@ -32,6 +35,7 @@ const CASES: &[(&str, &str, Case, usize)] = &[
     ("line", "A line of 5 MB", work::line, 5_000_000),
     ("paste", "A paste of 1 MB", work::paste, 1_000_000),
     ("pages", "A web page of 5 MB", tools::pages, 5_000_000),
+    ("http", "The `http` tool", tools::http, 200_000_000),
     ("picture", "A picture of 40 million pixels", tools::picture, 40_000_000),
     ("job", "A job that has printed 200 MB", tools::job, 200_000_000),
     ("cron", "500 scheduled prompts", tools::cron, 500),
@@ -40,9 +44,14 @@ const CASES: &[(&str, &str, Case, usize)] = &[
     ("globs", "2,000 cards with globs, on 100,000 files", automation::globs, 2_000),
     ("worktrees", "200 worktrees and 20,000 branches", automation::worktrees, 200),
     ("skills", "2,000 skills", automation::skills, 2_000),
-    ("forge", "A forge with 5,000 issues, 5,000 comments and a log of 100 MB", connections::forge, 5_000),
-    ("branch", "A branch of 10,000 commits", connections::branch, 10_000),
-    ("chat", "1,000 messages in a chat", connections::chat, 1_000),
+    ("import", "Another agent's set-up, with 2,000 of each kind of thing", automation::import, 2_000),
+    ("forges", "A forge with 5,000 issues, 5,000 comments and a log of 100 MB", forges::forges, 5_000),
+    ("branch", "A branch of 10,000 commits", forges::branch, 10_000),
+    ("linear", "5,000 issues in Linear", forges::linear, 5_000),
+    ("telegram", "1,000 messages on Telegram", chats::telegram, 1_000),
+    ("wechat", "1,000 messages on WeChat", chats::wechat, 1_000),
+    ("feishu", "1,000 messages on Feishu", chats::feishu, 1_000),
+    ("reviews", "1,000 reviews for another agent, over MCP", connections::reviews, 1_000),
     ("remote", "A session of 5,000 steps, from elsewhere", connections::remote, 5_000),
     ("queue", "1,000 issues, through NATS and two workers", connections::queue, 1_000),
 ];

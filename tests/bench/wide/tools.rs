@@ -25,6 +25,31 @@ pub fn pages(trial: &mut Trial, bytes: usize) {
     }
 }
 
+pub fn http(trial: &mut Trial, bytes: usize) {
+    let list = json!(vec![json!({ "name": "A part", "size": 1 }); bytes / 40 / 27]).to_string();
+    let file = "a line of a log, 25 long\n".repeat(bytes / 25);
+    let site = Site::new(move |request| match path_of(request) {
+        "/list" => format!("200 OK\ncontent-type: application/json\n\n{list}"),
+        "/file" => format!("200 OK\n\n{file}"),
+        _ => "200 OK\n\n{}".into(),
+    });
+    let list = site.at("/list");
+    let step = json!({ "url": list, "expect": { "json": { "/0/size": 1 } } });
+    for (label, arguments, expected) in [
+        ("Get 5 MB of JSON", json!({ "url": list }), "A part"),
+        ("Post 5 MB", json!({ "url": site.at("/new"), "body": "words".repeat(bytes / 200) }), "200 OK"),
+        (
+            "A suite of 100 steps, each of that JSON",
+            json!({ "action": "suite", "steps": vec![step; 100] }),
+            "100 of 100 passed",
+        ),
+        ("Download 200 MB", json!({ "action": "download", "url": site.at("/file"), "path": "file.log" }), "file.log"),
+    ] {
+        one_call(trial, label, using("http", arguments), &[&site.grant], expected);
+    }
+    assert_eq!(trial.desk.path("file.log").metadata().map(|file| file.len()).ok(), Some(bytes as u64));
+}
+
 pub fn picture(trial: &mut Trial, pixels: usize) {
     let side = pixels.isqrt() as u32;
     let picture = image::RgbImage::from_fn(side, side, |x, y| [x as u8, y as u8, (x ^ y) as u8].into());

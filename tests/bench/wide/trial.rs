@@ -19,6 +19,13 @@ pub fn in_batches(calls: impl Iterator<Item = Reply>) -> Vec<Reply> {
     Vec::from_iter(calls).chunks(50).map(|calls| calls.iter().cloned().fold(say(""), Reply::and)).collect()
 }
 
+/// Unlike [`until`], for as long as it takes.
+pub fn wait(pause: Duration, mut is_over: impl FnMut() -> bool) {
+    while !is_over() {
+        std::thread::sleep(pause);
+    }
+}
+
 impl Trial {
     pub fn new() -> Self {
         let trial = Self { desk: Desk::measured().with("KITTY_CONTEXT_WINDOW", 2_000_000), times: Vec::new() };
@@ -27,11 +34,12 @@ impl Trial {
         trial
     }
 
+    /// Without the scripted model's time, which grows with the history that it must read.
     pub fn time(&self, model: &Model, arguments: &[&str]) -> Duration {
-        let launched = Instant::now();
+        let (busy_before, launched) = (model.busy(), Instant::now());
         let output = self.desk.command_for(model, arguments).stdout(Stdio::null()).output();
         output.map(Run::from).expect("kitty can be started").ok();
-        launched.elapsed()
+        launched.elapsed().saturating_sub(model.busy() - busy_before)
     }
 
     fn record(&mut self, label: &str, took: Duration) {

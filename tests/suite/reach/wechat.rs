@@ -3,10 +3,7 @@
 use std::collections::VecDeque;
 
 use super::*;
-
-fn message(id: u64, user: &str, text: &str) -> Value {
-    json!({ "message_id": id, "from_user_id": user, "message_type": 1, "context_token": format!("context-{id}"), "item_list": [{ "type": 1, "text_item": { "text": text } }] })
-}
+use crate::support::chats::wechat_message;
 
 #[test]
 fn whoever_scans_the_code_can_work_through_repeats_faults_and_a_login_that_expires() {
@@ -45,10 +42,10 @@ fn whoever_scans_the_code_can_work_through_repeats_faults_and_a_login_that_expir
     assert_has(desk.line("kitty gateway setup wechat").ok().err, "█");
     desk.line("kitty gateway start wechat --mode ask").ok();
 
-    let mut in_group = message(3, "me", "run touch group");
+    let mut in_group = wechat_message(3, "me", "run touch group");
     in_group["group_id"] = "friends".into();
-    let first = message(u64::MAX, "me", "run touch made");
-    deliver("one", json!([message(2, "stranger", "Hello"), in_group, first]));
+    let first = wechat_message(u64::MAX, "me", "run touch made");
+    deliver("one", json!([wechat_message(2, "stranger", "Hello"), in_group, first]));
     polls.lock().unwrap().push_back("200 OK\ntransfer-encoding: chunked\n\nbroken".into());
     deliver("two", json!([first]));
     until("it asks, after a rate limit", || bodies("sendmessage").len() == 2);
@@ -61,7 +58,7 @@ fn whoever_scans_the_code_can_work_through_repeats_faults_and_a_login_that_expir
         .find_map(|line| line.strip_suffix("  Approve"))
         .unwrap()
         .to_owned();
-    deliver("three", json!([message(4, "me", &approval)]));
+    deliver("three", json!([wechat_message(4, "me", &approval)]));
     hear("It said");
     assert_eq!((desk.sh("ls"), model.count()), ("README.md\nmade\n".into(), 2));
 
@@ -73,7 +70,7 @@ fn whoever_scans_the_code_can_work_through_repeats_faults_and_a_login_that_expir
     polls.lock().unwrap().extend(["200 OK\n\n{\"errcode\":-14}"; 4].map(String::from));
     until("that is reported", || desk.line("kitty gateway status").out.contains("kitty gateway setup wechat"));
     desk.line("kitty gateway setup wechat").ok();
-    deliver("four", json!([message(5, "me", "Back")]));
+    deliver("four", json!([wechat_message(5, "me", "Back")]));
     hear("Heard: Back");
     ["authorization: Bearer token-0123456789-3", "authorizationtype: ilink_bot_token", "x-wechat-uin: "]
         .into_iter()

@@ -1,4 +1,5 @@
 pub mod bot;
+pub mod chats;
 mod desk;
 mod model;
 mod servers;

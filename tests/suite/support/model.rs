@@ -181,6 +181,7 @@ struct State {
     requests: Vec<Request>,
     faults: Vec<String>,
     pages: BTreeMap<String, Value>,
+    busy: Duration,
 }
 
 #[derive(Clone)]
@@ -209,7 +210,8 @@ impl Model {
     pub fn answering(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (script, audience) = (Box::new(script), Audience::Suite);
-        let state = State { audience, script, requests: Vec::new(), faults: Vec::new(), pages: BTreeMap::new() };
+        let (requests, faults, pages, busy) = Default::default();
+        let state = State { audience, script, requests, faults, pages, busy };
         let model =
             Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::new(Mutex::new(state)) };
         let server = model.clone();
@@ -253,6 +255,12 @@ impl Model {
 
     pub fn count(&self) -> usize {
         self.state.lock().unwrap().requests.len()
+    }
+
+    /// How long its answers have taken it, in all.
+    #[allow(dead_code, reason = "only benchmarks take times")]
+    pub fn busy(&self) -> Duration {
+        self.state.lock().unwrap().busy
     }
 
     #[track_caller]
@@ -329,7 +337,7 @@ pub fn serve_connection(model: &Model, connection: impl Read + Write) -> Option<
         if reply.cut_after.or(reply.stall_after).is_none() {
             response += "0\r\n\r\n";
         }
-        times.answered.get_or_init(Instant::now);
+        model.state.lock().unwrap().busy += *times.answered.get_or_init(Instant::now) - times.arrived;
         out.write_all(response.as_bytes()).ok()?;
         if reply.cut_after.is_some() {
             return None;

@@ -53,6 +53,11 @@ impl Site {
         self.requests.lock().unwrap().clone()
     }
 
+    #[allow(dead_code, reason = "only benchmarks have too much to look through again")]
+    pub fn take_requests(&self) -> Vec<String> {
+        std::mem::take(&mut *self.requests.lock().unwrap())
+    }
+
     pub fn at(&self, path: &str) -> String {
         format!("{}{path}", self.url)
     }

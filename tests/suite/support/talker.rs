@@ -34,11 +34,9 @@ impl Talker {
         self.said.lock().unwrap().clone()
     }
 
-    /// Forgets all that it has said so far.
     #[allow(dead_code, reason = "only benchmarks have too much to look through again")]
-    pub fn has_lately_said(&self, text: &str) -> bool {
-        let said = std::mem::take(&mut *self.said.lock().unwrap());
-        said.iter().rev().take(10).any(|message| message.to_string().contains(text))
+    pub fn take_said(&self) -> Vec<Value> {
+        std::mem::take(&mut *self.said.lock().unwrap())
     }
 
     #[track_caller]
