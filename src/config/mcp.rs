@@ -235,7 +235,7 @@ pub(super) fn load(paths: &Paths, trust: &mut Trust, warnings: &mut Vec<String>)
     Ok(servers)
 }
 
-fn check_name(name: &str) -> Result<()> {
+pub fn check_name(name: &str) -> Result<()> {
     let is_plain = !name.trim().is_empty() && !name.contains(|c: char| c.is_control() || "/*?|".contains(c));
     ensure!(is_plain && name.len() <= 100, "its name must be short, with no / * ? or |");
     Ok(())

@@ -30,7 +30,7 @@ impl Git {
     pub async fn detached_tip_of(&self, folder: &Path, known: &str) -> Result<Option<Tip>> {
         // If the repository is gone too, there is nothing left to lose.
         let listed = if Layout::of(&self.folder).is_some() { self.worktrees().await? } else { Vec::new() };
-        let found = listed.into_iter().find(|tree| tree.folder == folder && tree.branch.is_none());
+        let found = listed.into_iter().find(|tree| tree.folder == folder && tree.is_detached);
         Ok(found.map(|tree| Tip { commit: tree.commit, name: "HEAD".into(), known: known.into() }))
     }
 

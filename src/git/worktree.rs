@@ -13,8 +13,9 @@ use crate::util::fs;
 pub(super) struct Listed {
     pub folder: PathBuf,
     pub commit: String,
-    /// `None` if its HEAD is detached.
     pub branch: Option<String>,
+    /// One whose branch is damaged has no branch, and is not detached either.
+    pub is_detached: bool,
 }
 
 impl Git {
@@ -25,6 +26,7 @@ impl Git {
                 folder: field("worktree ")?.into(),
                 commit: field("HEAD ")?,
                 branch: field("branch refs/heads/"),
+                is_detached: field("detached").is_some(),
             })
         };
         Ok(self.run(&["worktree", "list", "--porcelain"]).await?.split("\n\n").filter_map(read).collect())

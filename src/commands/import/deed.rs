@@ -83,8 +83,9 @@ impl Deed {
         }
     }
 
-    /// Those of what the file lists already.
+    /// Those of what the file lists already. It fails for one that cannot be saved, so that only its own deeds are left out.
     fn marks_at(&self, place: &Path, paths: &Paths) -> Result<HashSet<Value>> {
+        ensure_no_link(place, paths)?;
         Ok(match self {
             Self::Append(..) | Self::Copy(..) => HashSet::new(),
             Self::Server(..) => {
@@ -150,17 +151,23 @@ fn add_rule(file: &mut DocumentMut, list: &str, pattern: String) -> Option<()> {
         file.entry(list).or_insert(toml_edit::value(toml_edit::Array::new())).as_array_mut()?.push(pattern);
     } else {
         let rule = toml_edit::Table::from_iter([("match", pattern)]);
-        file.entry(list).or_insert(toml_edit::array()).as_array_of_tables_mut()?.push(rule);
+        match file.entry(list).or_insert(toml_edit::array()) {
+            toml_edit::Item::ArrayOfTables(rules) => rules.push(rule),
+            inline => inline.as_array_mut()?.push(rule.into_inline_table()),
+        }
     }
     Some(())
 }
 
+/// A project's link could lead anywhere.
+fn ensure_no_link(file: &Path, paths: &Paths) -> Result<()> {
+    let is_direct = file.starts_with(&paths.home) || fs::resolve(file)? == file;
+    ensure!(is_direct, "{} is a link; edit its target yourself", file.display());
+    Ok(())
+}
+
 fn save(file: &Path, text: &str, paths: &Paths) -> Result<()> {
-    ensure!(
-        file.starts_with(&paths.home) || fs::resolve(file)? == file,
-        "{} is a link; edit its target yourself",
-        file.display()
-    );
+    ensure_no_link(file, paths)?;
     std::fs::create_dir_all(file.parent().unwrap_or(file))?;
     fs::replace(file, text.as_bytes(), fs::SHARED).with_context(|| format!("cannot save {}", file.display()))
 }

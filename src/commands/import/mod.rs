@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use self::deed::{Deed, Inventory};
 use super::{Invocation, table};
-use crate::config::mcp::{Scope, Spec};
+use crate::config::mcp::{self, Scope, Spec};
 use crate::config::{Config, Paths, expand};
 use crate::protocol::Grant;
 use crate::util::{fs, text};
@@ -145,7 +145,9 @@ impl Plan<'_> {
         let masked =
             |spec: &Spec| spec.credentials().fold(spec.shown(), |shown, secret| shown.replace(&secret, "****"));
         let what = format!("{name}: {}", spec.as_ref().map(masked).unwrap_or_default());
-        let deed = spec.and_then(|spec| spec.check_transport().map(|()| Deed::Server(scope, name.into(), spec.into())));
+        let deed = mcp::check_name(name)
+            .and(spec)
+            .and_then(|spec| spec.check_transport().map(|()| Deed::Server(scope, name.into(), spec.into())));
         self.add(from, "MCP server", what, deed);
     }
 

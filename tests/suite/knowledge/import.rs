@@ -65,6 +65,22 @@ fn what_kitty_has_and_what_both_agents_have_is_copied_no_second_time() {
 }
 
 #[test]
+fn what_cannot_be_saved_is_left_out_and_holds_up_nothing_else() {
+    let desk = Desk::new();
+    let servers = json!({ "a b/c": { "command": "true" }, "fine": { "command": "true" } });
+    desk.write("../home/.claude.json", json!({ "mcpServers": servers }).to_string());
+    for folder in ["../home/.claude", ".claude"] {
+        desk.write(&format!("{folder}/settings.json"), r#"{"permissions": {"deny": ["Bash(rm:*)"]}}"#);
+    }
+    desk.write("../home/.kitty/rules.toml", "deny = [{ match = 'make deploy' }]\n");
+    desk.sh("mkdir ../elsewhere; ln -s ../elsewhere .kitty");
+    let said = desk.kitty(&["import", "--yes"]).ok().out;
+    ["is a link", "its name must be", "Copied 2 items"].into_iter().for_each(|part| assert_has(&said, part));
+    assert_has(desk.read("../home/.kitty/rules.toml"), "{ match = \"rm\" }]");
+    assert_eq!(desk.sh("ls ../elsewhere"), "");
+}
+
+#[test]
 fn what_was_off_stays_off_and_no_secret_reaches_the_project() {
     let desk = Desk::new();
     let servers = json!({ "off": { "command": "x" }, "old": { "type": "sse", "url": "https://a.example" }, "keyed": { "command": "x", "args": ["--api-key", "ctx-4f9a8b7c6d5e"] } });
