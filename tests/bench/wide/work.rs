@@ -12,6 +12,8 @@ pub fn sessions(trial: &mut Trial, count: usize) {
     for number in 0..count {
         trial.time(&model, &[&format!("where is parser {number}")]);
     }
+    // Or what is timed would wait for the disk to catch up.
+    trial.desk.sh("sync");
     trial.task("A one-step task", [bash("echo hello")]);
     trial.commands(&["sessions", "sessions search absent", "resume --last again", "status", "stats", "gc"]);
     trial.workbench(&model, &[], "ready");

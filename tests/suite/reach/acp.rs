@@ -89,9 +89,9 @@ fn an_editor_gets_text_diffs_and_the_board_and_the_same_again_when_it_loads_the_
 
 #[test]
 fn a_file_that_a_secret_path_comes_to_lead_to_is_kept_out_of_later_diffs() {
-    let model = Model::playing([bash("echo new > README.md"), say("Done."), bash("echo more >> pins.txt")]);
+    let write = call("write", json!({ "path": "pins.txt", "content": "correct-horse\n" }));
+    let model = Model::playing([bash("echo new > README.md"), say("Done."), write]);
     let desk = desk_for(&model);
-    desk.write("pins.txt", "correct-horse\n");
     desk.write("../home/.kitty/rules.toml", "secret = ['current']");
     let editor = Talker::editor(&desk);
     let opened = editor.answer_to(editor.call("session/new", json!({ "cwd": desk.repo, "mcpServers": [] })));
@@ -100,7 +100,7 @@ fn a_file_that_a_secret_path_comes_to_lead_to_is_kept_out_of_later_diffs() {
     desk.sh("ln -s pins.txt current");
     editor.answer_to(editor.call("session/prompt", prompt));
     let updates = json!(editor.updates("tool_call_update")).to_string();
-    assert_eq!(desk.read("pins.txt"), "correct-horse\nmore\n");
+    assert_eq!(desk.read("pins.txt"), "correct-horse\n");
     assert_has(&updates, "# sample");
     assert_lacks(updates, "correct-horse");
 }
