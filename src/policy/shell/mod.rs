@@ -140,7 +140,7 @@ impl Reader {
         let Some(tree) = tree_of(source, self.deadline) else { return self.doubt("it takes too long to parse") };
         let has_error = tree.root_node().has_error();
         if has_error || spacing::is_misread(&tree, source) {
-            if let Some(simpler) = heredoc::as_here_strings(source) {
+            if let Some(simpler) = heredoc::as_here_strings(source, self.deadline) {
                 return self.read_nested(&simpler);
             }
             self.doubt(if has_error { "its syntax is not understood" } else { "it is not plain where its words end" });
