@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::syntax::{self, place, toml_error};
+use super::syntax::{self, places, toml_error};
 use super::{Key, Presets};
 use crate::util::{fs, text};
 
@@ -171,8 +171,9 @@ impl Layer {
     }
 
     fn add_table(&mut self, table: &DeTable, profile: Option<&str>, path: &Path, text: &str) -> Result<()> {
+        let place_of = places(path, text);
         for (spelled, value) in table {
-            let place = place(path, text, spelled.span().start);
+            let place = place_of(spelled.span().start);
             let spelled = spelled.get_ref();
             if profile.is_none() && spelled.eq_ignore_ascii_case("profiles") {
                 let expected = || format!("{place}: each profile must be a table, such as [profiles.fast]");

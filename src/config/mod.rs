@@ -39,7 +39,7 @@ pub use presets::{Preset, Presets, WireKind};
 pub use rules::{Need, Rule, Rules};
 pub use save::{Scope, save, settings_folder, write};
 pub use secrets::{REDACTED, Secrets, find_credential, hide_credentials_from_other_processes, is_credential_name};
-pub use syntax::{json_complaint, place, plain_yaml, toml_error, toml_in_any_case};
+pub use syntax::{json_complaint, places, plain_yaml, toml_error, toml_in_any_case};
 use trust::{Held, Trust};
 
 use crate::protocol::{Choices, Grant, Mode};

@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use super::syntax::has_long_dash;
 use super::trust::{Claim, Trust};
-use super::{Paths, asset, place, read, toml_in_any_case};
+use super::{Paths, asset, places, read, toml_in_any_case};
 use crate::protocol::Grant;
 
 /// The fields are described at the top of `assets/rules.toml`.
@@ -75,9 +75,10 @@ impl Rules {
         let text = read(path)?;
         let mut rules: Self = toml_in_any_case(path, &text)?;
         ensure!(rules.harmless.is_empty(), "{}: harmless is built in; use an [[allow]] rule", path.display());
+        let place_of = places(path, &text);
         for (list, allows) in [(&mut rules.deny, false), (&mut rules.ask, false), (&mut rules.allow, true)] {
             for rule in list {
-                let place = place(path, &text, rule.patterns.span().start);
+                let place = place_of(rule.patterns.span().start);
                 for pattern in rule.patterns.get_ref() {
                     let grant: Grant = pattern.parse().map_err(|error| anyhow!("{place}: {error}"))?;
                     ensure!(!has_long_dash(pattern), "{place}: \"{pattern}\" has a long dash; type hyphens");

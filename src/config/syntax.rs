@@ -35,8 +35,10 @@ pub fn toml_error(path: &Path, text: &str, span: Option<Range<usize>>, message: 
     anyhow!("{}:{line}: {}", path.display(), with_slip(message.trim(), text, line))
 }
 
-pub fn place(path: &Path, text: &str, offset: usize) -> String {
-    format!("{}:{}", path.display(), line_at(text, offset))
+/// Gives the file and line of any offset in the text.
+pub fn places(path: &Path, text: &str) -> impl Fn(usize) -> String {
+    let ends = Vec::from_iter(memchr::memchr_iter(b'\n', text.as_bytes()));
+    move |offset| format!("{}:{}", path.display(), ends.partition_point(|end| *end < offset) + 1)
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, anyhow, ensure};
 use toml::de::{DeTable, DeValue};
 
-use crate::config::{place, toml_error};
+use crate::config::{places, toml_error};
 use crate::util::{fs, text};
 
 /// One kind of file: those that are built in, and the folder in `KITTY_HOME` for the person's own.
@@ -31,7 +31,7 @@ pub struct Line {
 
 impl Line {
     pub fn mistake(&self, message: impl std::fmt::Display) -> anyhow::Error {
-        anyhow!("{}: {message}", place(&self.file.0, &self.file.1, self.offset))
+        anyhow!("{}: {message}", places(&self.file.0, &self.file.1)(self.offset))
     }
 }
 
