@@ -90,11 +90,13 @@ fn no_command_that_bash_sees_is_missed() {
         "a=b one; if two; then three {c,d}; fi # e\n(four) & five <<< \"f\" 2>&1",
         "for a in b c; do one $a; done\ncase d in e) two ;; esac; three ${f:-$(four)} `five`",
         "one <<E | two\na $(three)\nE\nexport b=c\nfour <(five) $'d\\n'; [[ e ]] || six $((1 + 2))",
+        "one <<-E > f\n\t$(two) a\n  b $c\n  $(three) ${d:-$(four)}\n\tE\nfive",
     ];
     let mut compared = 0;
     fuzz::texts(&samples, |line| {
         let script = parse(line);
-        if script.unclear.is_some() || line.contains('\0') {
+        // In a here-document the grammar sees a command after `$$`, which bash does not run.
+        if script.unclear.is_some() || line.contains('\0') || line.contains("$$(") {
             return;
         }
         std::fs::write(&file, format!("{{ {line}\n}}")).unwrap();
@@ -135,6 +137,10 @@ fn spacing_that_the_grammar_misreads_is_not_trusted() {
         "e <<E 2>&1 | f '\n'; probe\nE\n' #'",
         "e <<E 2>&1 | f\n\tE\n'$(probe)'\nE",
         "e <<E 2>&1 | f\n$(g \"'\"; probe; g \"'\")\nE",
+        "e<<E |o\n $(probe)\nE",
+        "a=\\\n probe",
+        "echo \"$ $(probe)\"",
+        "e<<-E\n\t$(o) $ $(probe)\nE",
         ": a ``\nprobe",
         "a\\\n=b probe",
         "a=\\\nb probe",

@@ -6,13 +6,20 @@ use std::time::Instant;
 
 use tree_sitter::Node;
 
-use super::tree_of;
+use super::{child_of_kind, tree_of};
 
 /// Where a here-document has gone in the rewritten text.
 struct Rewrite {
     operator: &'static str,
     string: Range<usize>,
     line_end: usize,
+}
+
+/// The body, unless a quoted delimiter makes it mere text.
+pub fn expanding_body<'a>(redirect: Node<'a>, source: &str) -> Option<Node<'a>> {
+    let is_quoted = child_of_kind(redirect, "heredoc_start")
+        .is_some_and(|start| source[start.byte_range()].contains(['\'', '"', '\\']));
+    child_of_kind(redirect, "heredoc_body").filter(|_| !is_quoted)
 }
 
 /// `None` if there is no here-document in `source`, or anything that looks like one is not plain.

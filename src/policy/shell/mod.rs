@@ -242,9 +242,7 @@ impl Reader {
 
     /// The grammar finds `$(…)` in a here-document, but not backticks.
     fn heredoc(&mut self, node: Node, source: &str) {
-        let is_quoted = child_of_kind(node, "heredoc_start")
-            .is_some_and(|start| source[start.byte_range()].contains(['\'', '"', '\\']));
-        if let Some(body) = child_of_kind(node, "heredoc_body").filter(|_| !is_quoted) {
+        if let Some(body) = heredoc::expanding_body(node, source) {
             self.backticks(&source[body.byte_range()]);
         }
     }

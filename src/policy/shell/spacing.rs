@@ -7,11 +7,14 @@ use std::ops::Range;
 use tree_sitter::{Node, Tree};
 
 use super::child_of_kind;
+use super::heredoc::expanding_body;
 
 const CONTINUATION: &str = "\\\n";
 const SEPARATORS: [char; 9] = [' ', '\t', '\n', ';', '&', '|', '(', ')', '`'];
 /// Between these nodes' children lies quoted text.
 const QUOTING: [&str; 4] = ["string", "translated_string", "heredoc_body", "expansion"];
+/// For bash, these end at the first space.
+const ONE_WORD: [&str; 2] = ["concatenation", "variable_assignment"];
 /// For bash, these end where their line does.
 const ONE_LINE: [&str; 9] = [
     "command",
@@ -41,12 +44,14 @@ fn is_misread_itself(node: Node, source: &str) -> bool {
     let whole = match node.kind() {
         "comment" => return !ends_a_word(&source[..node.start_byte()]),
         "word" => return source[node.byte_range()].starts_with('\n'),
-        // A lone `$` is taken with the next word for a variable.
+        // A lone `$` is taken with the next word for a variable. In quotes that matters only if it takes another `$`.
         "simple_expansion" => {
-            return source[node.byte_range()].trim_start().contains(char::is_whitespace)
-                && node.parent().is_none_or(|parent| !QUOTING.contains(&parent.kind()));
+            let text = source[node.byte_range()].trim_start();
+            return text.contains(char::is_whitespace)
+                && (text.ends_with('$') || node.parent().is_none_or(|parent| !QUOTING.contains(&parent.kind())));
         }
         "heredoc_redirect" if body_starts_late(node, source) || has_doubtful_end(node, source) => return true,
+        "heredoc_redirect" if has_unread_code(node, source) => return true,
         // What follows the `$` may make it a substitution, even in quotes.
         "program" if source.contains("$\\\n") => return true,
         "program" => 0..source.len(),
@@ -81,6 +86,18 @@ fn has_doubtful_end(redirect: Node, source: &str) -> bool {
     start.contains([';', '&', '|', '<', '>', '(', ')']) || start.replace(['\'', '"', '\\'], "").trim() != end.trim()
 }
 
+/// Whether a body has a substitution that the grammar has taken for text, as it does after a line's indent.
+fn has_unread_code(redirect: Node, source: &str) -> bool {
+    expanding_body(redirect, source).is_some_and(|body| {
+        let (mut cursor, mut end) = (body.walk(), body.start_byte());
+        let read = body.named_children(&mut cursor).filter(|child| child.kind() != "heredoc_content");
+        read.map(|child| child.byte_range()).chain(std::iter::once(body.end_byte()..body.end_byte())).any(|code| {
+            let text = source.get(std::mem::replace(&mut end, code.end)..code.start).unwrap_or_default();
+            text.replace(r"\\", "").replace(r"\$", "").contains("$(")
+        })
+    })
+}
+
 fn ends_a_word(text: &str) -> bool {
     text.trim_end_matches(CONTINUATION).chars().next_back().is_none_or(|last| SEPARATORS.contains(&last))
 }
@@ -95,5 +112,6 @@ fn is_odd(node: Node, source: &str, gap: Range<usize>) -> bool {
     source.get(gap).unwrap_or_default().split(CONTINUATION).any(|gap| {
         gap.contains(['\r', '\u{b}', '\u{c}', '\u{feff}', '\\'])
             || gap.contains('\n') && ONE_LINE.contains(&node.kind())
+            || !gap.is_empty() && ONE_WORD.contains(&node.kind())
     })
 }
