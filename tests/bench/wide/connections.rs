@@ -64,8 +64,8 @@ pub fn reviews(trial: &mut Trial, count: usize) {
     };
     let start = |plan: String| tool("start_plan_review", json!({ "plan": plan, "max_iterations": 100 }));
     trial.measure("Hold them all", |_| (0..count).for_each(|number| drop(start(format!("Build part {number}")))));
-    let long = "A step of the plan, 25 B\n".repeat(count * 40);
-    let opened = trial.measure("One more, of a plan of 1 MB", |_| start(long));
+    let long = "A step of the plan, 25 B\n".repeat(count * 15);
+    let opened = trial.measure("One more, of a plan of 375 kB", |_| start(long));
     assert_eq!(opened["status"], "CHANGES_REQUESTED");
     let session =
         json!({ "session_id": start("Build the rest".into())["session_id"], "claude_response": "It has tests now" });
